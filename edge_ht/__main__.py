@@ -1,0 +1,5 @@
+import sys
+
+from edge_ht.cli import main
+
+sys.exit(main())
