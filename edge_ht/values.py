@@ -1,0 +1,210 @@
+"""The rules that turn text into values, for files and messages alike.
+
+They live here alone, so that a model trained on a log reads live messages the same way.
+"""
+
+import math
+import re
+from functools import lru_cache
+
+from edge_ht.times import is_timestamp, parse_time
+
+__all__ = ["excluded_reason", "label_text", "parse_time", "parse_value"]
+
+_NO_LABEL = frozenset(
+    [
+        "",
+        "?",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        "na",
+        "n/a",
+        "n.a.",
+        "<na>",
+        "nan",
+        "-nan",
+        "null",
+        "(null)",
+        "\\n",
+        "unknown",
+        "unavailable",
+        "undefined",
+        "#n/a",
+        "#value!",
+        "#div/0!",
+        "#num!",
+        "#ref!",
+    ]
+)
+# A reading of "none" is a gap, but a label of "none" is a class: no fault, nobody home.
+_NO_READING = _NO_LABEL.union(
+    [".", "none", "nil", "nat", "missing", "ovf"],
+    (sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")),
+)
+_KEYWORDS: dict[str, float | None] = {
+    **dict.fromkeys(_NO_READING),
+    **dict.fromkeys(["true", "on", "yes"], 1.0),
+    **dict.fromkeys(["false", "off", "no"], 0.0),
+}
+
+# Only known units count, because "4WD", "2nd" and "1b" are categories.
+_BASE_UNIT = (
+    r"(?:[nu\u00b5\u03bcmcdhkMG]?(?:m|g|s|l|L|V|A|W|Wh|Ah|VA|J|N|Nm|T|S|Pa|Hz|bar|\u03a9|[oO]hm)"
+    r"|[kKMGT]i?B|(?i:[kmg]?bps|lx|lux|lm|pp[mbt]|psi|rpm|bpm|mph|kph|kmh|kn|dbm?|dba|deg|rad"
+    r"|min|sec|ft|in|mi|lbs?|oz|gal|inhg|mmhg|atm|hpa|kwh?|kg|ntu|rh|usd|eur|gbp)|h|[vw])"
+    r"[23\u00b2\u00b3]?"
+)
+_UNIT = (
+    rf"%(?i: ?rh)?|(?:[\u00b0\u00ba*]|deg) ?[CFKcfk]?|[CFK\u2103\u2109$\u20ac\u00a3]"
+    rf"|{_BASE_UNIT}(?:/{_BASE_UNIT})?"
+)
+_QUANTITY = re.compile(
+    r"(?P<sign>[-+\u2212]?)(?:[$\u20ac\u00a3]\s?)?(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'][0-9]{3})*)"
+    rf"(?P<exponent>[eE][-+]?[0-9]+)?\s*(?:{_UNIT})?"
+)
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[.,\s'])[0-9]{3}(?:(?P=mark)[0-9]{3})*")
+_PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_WHOLE = re.compile(r"([-+]?)0*([0-9]+?)(?:[.,]0*)?")
+_LONGEST_NUMBER = 400  # characters; every float64 fits, written without an exponent
+
+
+def parse_value(text: str, decimal: str = ".") -> float | str | None:
+    """A number, a category, or None for a missing value.
+
+    `decimal` is "." or ",". It matters only where both readings are possible, as in "1,234".
+    """
+    text = text.strip()
+    if len(text) > _LONGEST_NUMBER:
+        return text
+    if decimal == "." and _PLAIN.fullmatch(text):
+        number = float(text)
+    elif (quantity := _quantity(text, decimal)) is not None:
+        number = quantity
+    else:
+        return _KEYWORDS.get(text.lower(), text)
+    return number if math.isfinite(number) else None
+
+
+def _quantity(text: str, decimal: str) -> float | None:
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        return None
+    whole, fraction = match["digits"], ""
+    grouped = _GROUPED.fullmatch(whole)
+    if not grouped or (grouped["mark"] == decimal and whole.count(decimal) == 1):
+        point = max(whole.rfind("."), whole.rfind(","))
+        if point >= 0:
+            whole, mark, fraction = whole[:point], whole[point], whole[point + 1 :]
+            if mark in whole:
+                return None
+        grouped = _GROUPED.fullmatch(whole)
+    if grouped:
+        whole = whole.replace(grouped["mark"], "")
+    if not (whole + fraction).isdigit():
+        return None
+    number = float(f"{whole}.{fraction}{match['exponent'] or ''}")
+    return number if match["sign"] in ("", "+") else -number
+
+
+def label_text(value: object) -> str | None:
+    """The class that a label names, or None for no label. 1, 1.0 and "1" are one class."""
+    if value is None:
+        return None
+    text = str(value).strip()
+    folded = text.lower()
+    if folded in _NO_LABEL:
+        return None
+    if folded in ("true", "false"):
+        return folded
+    if len(text) > _LONGEST_NUMBER:
+        return text
+    if whole := _WHOLE.fullmatch(text):
+        return f"-{whole[2]}" if whole[1] == "-" and whole[2] != "0" else whole[2]
+    if "." in text and _PLAIN.fullmatch(text) and math.isfinite(number := float(text)):
+        return str(int(number)) if number.is_integer() else repr(number)
+    return text
+
+
+_ID_NAMES = frozenset(
+    [
+        "",
+        "#",
+        "index",
+        "idx",
+        "row",
+        "row number",
+        "rownames",
+        "unnamed 0",
+        "serial",
+        "serial number",
+        "seq",
+        "seqno",
+        "sequence",
+        "sequence number",
+        "f cnt",
+        "fcnt",
+    ]
+)
+_ID_ENDINGS = frozenset(["id", "uid", "uuid", "guid", "eui", "mac"])
+_CLOCK_NAMES = frozenset(
+    [
+        "time",
+        "ts",
+        "datetime",
+        "date time",
+        "epoch",
+        "unixtime",
+        "unix time",
+        "millis",
+        "uptime",
+        "time s",
+        "time ms",
+        "time us",
+        "last seen",
+        "last updated",
+        "last changed",
+    ]
+)
+_TIME_WORDS = frozenset(["time", "date", "ts", "t", "at", "epoch", "unix", "utc", "updated"])
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+|#")
+
+ID = "an id"
+TIMESTAMP = "a timestamp"
+
+
+def excluded_reason(name: str, value: object) -> str | None:
+    """Why this field must not become a feature unasked, or None if it may.
+
+    A tree would split on a clock or a counter, and the split would never hold again.
+    """
+    reason, timestamps_from = _judge_name(name)
+    if reason:
+        return reason
+    if isinstance(value, str):
+        if is_timestamp(value):
+            return TIMESTAMP
+        return ID if _UUID.fullmatch(value) else None
+    return TIMESTAMP if isinstance(value, int | float) and value >= timestamps_from else None
+
+
+@lru_cache(maxsize=1024)
+def _judge_name(name: str) -> tuple[str | None, float]:
+    """The reason that the name alone gives, and the least number that would be a timestamp."""
+    path = name.split(".")
+    words = [word.lower() for word in _NAME_WORD.findall(path[-1] or name)]
+    phrase = " ".join(words)
+    if not words and name.strip():
+        return None, math.inf
+    if phrase in _ID_NAMES or words[-1] in _ID_ENDINGS:
+        return ID, math.inf
+    if "timestamp" in words:
+        return TIMESTAMP, math.inf
+    if phrase in _CLOCK_NAMES:
+        return None, -math.inf  # but "time": "lunch" is a category
+    if phrase == "date":
+        return None, 10_000  # a spreadsheet's day number, or 20240131
+    return None, 1e9 if _TIME_WORDS.intersection(words) else math.inf
