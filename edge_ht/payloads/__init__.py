@@ -1,0 +1,119 @@
+"""Messages as rows: JSON objects and arrays, bare values, SenML and Influx line protocol."""
+
+from collections.abc import Set
+from typing import Any, Literal
+
+import msgspec
+
+from edge_ht.payloads import influx, senml
+from edge_ht.payloads.flatten import BARE_NAME, Row, flatten, text_value
+from edge_ht.payloads.json_text import parse_flat, parse_json
+from edge_ht.payloads.limits import Limits, Rejected
+
+__all__ = ["BARE_NAME", "DEFAULT_LIMITS", "Format", "Limits", "Rejected", "Row", "decode"]
+
+Format = Literal["auto", "json", "value", "senml", "influx"]
+
+DEFAULT_LIMITS = Limits()
+_FLAT_STARTS = (b"{", b"[")
+
+
+def decode(
+    payload: bytes | Row,
+    format: Format = "auto",
+    name: str | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    verbatim: Set[str] = frozenset(),
+) -> tuple[list[Row], bool]:
+    """Return a message's rows, at least one, and whether they came as an array; or raise Rejected.
+
+    Values are finite numbers, bools, words, or None for missing. `name` names a bare value and
+    prefixes an object's fields. Text is read as a value ("21.5", "ON", "unknown") except in the
+    `verbatim` fields, which hold labels, keys and ids; those are named with their prefix.
+    """
+    if isinstance(payload, dict):
+        return [flatten(payload, name, limits, verbatim)], False
+    if len(payload) > limits.max_payload_bytes:
+        raise Rejected("payload too large")
+
+    if name is None and payload[:1] in _FLAT_STARTS and format in ("auto", "json"):
+        # Most messages are flat already, and are finished in place.
+        try:
+            flat = parse_flat(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            pass
+        else:
+            if type(flat) is dict:
+                if len(payload) > limits.max_text or not 0 < len(flat) <= limits.max_fields:
+                    _check_size([flat], limits)
+                for field, value in flat.items():
+                    if type(value) is str:
+                        flat[field] = text_value(value, field in verbatim, limits)
+                return [flat], False
+            if flat and not (format == "auto" and senml.is_pack(flat)):
+                _check_size(flat, limits)
+                _read_text(flat, payload, limits, verbatim)
+                return flat, True
+
+    documents, was_array = _parse(payload.strip().removeprefix(b"\xef\xbb\xbf"), format, limits)
+    if len(documents) > limits.max_rows:
+        raise Rejected("too many rows")
+    rows = [flatten(document, name, limits, verbatim) for document in documents]
+    _check_size(rows, limits)
+    return rows, was_array
+
+
+def _parse(payload: bytes, format: Format, limits: Limits) -> tuple[list[Any], bool]:
+    if not payload:
+        raise Rejected("empty payload")
+    if format in ("json", "senml") or (format == "auto" and payload[0] in b'{["'):
+        document = parse_json(payload)
+        is_array = isinstance(document, list) and bool(document)
+        if format == "senml" or (format == "auto" and is_array and senml.is_pack(document)):
+            rows = senml.pack_rows(document, limits)
+            return rows, len(rows) > 1
+        if is_array and any(isinstance(member, dict) for member in document):
+            if not all(isinstance(member, dict) for member in document):
+                raise Rejected("array mixes objects and values")
+            return document, True
+        return [document], False
+    try:
+        text = payload.decode()
+    except UnicodeDecodeError:
+        raise Rejected("not UTF-8") from None
+    if format == "influx" or (format == "auto" and "=" in text and influx.starts_with_point(text)):
+        rows = influx.point_rows(text)
+        return rows, len(rows) > 1
+    if len(text) > limits.max_text:
+        raise Rejected("text too long")
+    if not text.isprintable() and min(text) < " ":
+        raise Rejected("not a value")
+    return [text], False
+
+
+def _check_size(rows: list[Row], limits: Limits) -> None:
+    if len(rows) > limits.max_rows:
+        raise Rejected("too many rows")
+    names: set[str] = set().union(*rows)
+    if not names:
+        raise Rejected("no fields")
+    if len(names) > limits.max_fields:
+        raise Rejected("too many fields")
+    if max(map(len, names)) > limits.max_text:
+        raise Rejected("field name too long")
+
+
+def _read_text(rows: list[Row], payload: bytes, limits: Limits, verbatim: Set[str]) -> None:
+    # Every key and every string brings two quotes. Counting them is far cheaper than looking at
+    # each value, and usually proves that the only strings are the verbatim ones.
+    strings = sum(map(len, rows))
+    for field in verbatim:
+        words = [word for row in rows if type(word := row.get(field)) is str]
+        text_value(max(words, key=len, default=""), True, limits)
+        strings += len(words)
+    if payload.count(b'"') == 2 * strings:
+        return
+    for row in rows:
+        for field, value in row.items():
+            if type(value) is str:
+                row[field] = text_value(value, field in verbatim, limits)
