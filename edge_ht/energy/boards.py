@@ -1,39 +1,39 @@
 """Recognises the board from its device tree, using the profiles shipped with the package."""
 
+import sys
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-
-import msgspec
+from typing import NamedTuple
 
 PROFILES = Path(__file__).with_name("profiles")
 
 
-class Board(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Board(NamedTuple):
     name: str
-    compatible: tuple[str, ...] = ()  # glob patterns
+    compatible: Sequence[str] = ()  # glob patterns
     meter: str | None = None
-    rails: tuple[tuple[str, ...], ...] = ()  # alternatives; each adds up to the module's total
+    rails: Sequence[Sequence[str]] = ()  # alternatives; each adds up to the module's total
     idle_watts: float | None = None
     full_watts: float | None = None
     watts_source: str = ""
-    overlays: dict[str, str] = {}
-
-
-class Family(msgspec.Struct, forbid_unknown_fields=True):
-    board: list[Board]
-    overlays: dict[str, str] = {}
+    overlays: Mapping[str, str] = {}
 
 
 UNKNOWN = Board("unknown board")
 
 
 def known_boards() -> list[Board]:
-    paths = sorted(PROFILES.glob("*.toml"))
-    families = [msgspec.toml.decode(path.read_bytes(), type=Family) for path in paths]
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    families = [tomllib.loads(path.read_text()) for path in sorted(PROFILES.glob("*.toml"))]
     return [
-        msgspec.structs.replace(board, overlays=family.overlays | board.overlays)
+        Board(**board, overlays=family.get("overlays", {}))
         for family in families
-        for board in family.board
+        for board in family["board"]
     ]
 
 

@@ -40,16 +40,20 @@ class Estimate:
             f"the whole machine, from CPU use at {self.idle_watts:g} W idle"
             f" and {full_watts:g} W busy ({basis})"
         )
-        self._machine_start = machine_busy_seconds()
+        self._machine_start: float | None = None
         self._process_start = time.process_time()
         self._counted = 0.0
 
+    def watch_machine(self) -> None:
+        """From now on, counts the CPU time of other programs too."""
+        self._machine_start = machine_busy_seconds() - (time.process_time() - self._process_start)
+
     def joules_above_idle(self, seconds: float) -> float:
         """The energy above idle since the last call, which was `seconds` ago."""
-        # The machine's time comes in ticks of 10 ms. This process's is exact, and a lower bound.
-        total = max(
-            machine_busy_seconds() - self._machine_start, time.process_time() - self._process_start
-        )
+        total = time.process_time() - self._process_start
+        if self._machine_start is not None:
+            # The machine's time comes in ticks of 10 ms; this process's is an exact lower bound.
+            total = max(total, machine_busy_seconds() - self._machine_start)
         busy = min(max(total - self._counted, 0.0), seconds * self._cores)
         self._counted += busy
         return busy * self._watts_per_core

@@ -1,50 +1,26 @@
 """Keeps the account of energy, from a sensor while it answers and from the estimate otherwise."""
 
-import math
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, TypedDict, get_args
-
-import msgspec
+from typing import TYPE_CHECKING, TypedDict
 
 from edge_ht.energy import sensors
 from edge_ht.energy.boards import detect_board
 from edge_ht.energy.estimate import Estimate
-from edge_ht.errors import InputError
 
-MeterName = Literal["auto", "rapl", "jetson", "xgene", "pmic", "ina219", "ina226", "estimate"]
+if TYPE_CHECKING:
+    from edge_ht.energy.config import EnergyConfig
 
 # Readings start close together, for short runs, and thin out to the sensor's own interval.
 SHORTEST_INTERVAL = 0.05
 INTERVAL_SHARE_OF_RUN = 0.05
 ABSENT_METER_INTERVAL = 30.0
+# Until then the estimate counts this process alone, so a short command never loads psutil.
+WATCH_MACHINE_AFTER = 1.0
 # An occasional failed reading does not turn a long measurement into an estimate.
 MEASURED_SHARE = 0.99
-
-
-class EnergyConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """The [energy] table of a configuration."""
-
-    meter: MeterName = "auto"
-    idle_watts: float | None = None
-    full_watts: float | None = None
-    device: str | None = None  # the I2C address of an INA chip, such as "1-0040"
-    shunt_ohms: float | None = None
-    covers: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.meter not in get_args(MeterName):
-            raise InputError(f"meter must be one of {', '.join(get_args(MeterName))}")
-        for name in ("idle_watts", "full_watts", "shunt_ohms"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{name} must be a positive number, not {value}")
-        if self.full_watts and not (self.idle_watts and self.idle_watts < self.full_watts):
-            raise InputError("full_watts needs an idle_watts below it")
-        if (self.device or self.shunt_ohms or self.covers) and not self.meter.startswith("ina"):
-            raise InputError('device, shunt_ohms and covers need meter = "ina219" or "ina226"')
 
 
 class EnergyReport(TypedDict):
@@ -69,12 +45,14 @@ class EnergyMeter:
 
     def __init__(
         self,
-        config: EnergyConfig | None = None,
+        config: "EnergyConfig | None" = None,
         *,
         root: Path = Path("/"),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._config = config or EnergyConfig()
+        self._config = config
+        self._wanted = config.meter if config else "auto"
+        self._idle_watts = config.idle_watts if config else None
         self._root = root
         self._clock = clock
         self.board = detect_board(root)
@@ -85,12 +63,13 @@ class EnergyMeter:
         self._reset()
 
     def _reset(self) -> None:
-        self._estimate = Estimate(self.board, self._config.idle_watts, self._config.full_watts)
+        full_watts = self._config.full_watts if self._config else None
+        self._estimate = Estimate(self.board, self._idle_watts, full_watts)
         self._sensor: sensors.Sensor | None = None
         self._problem: str | None = None
         self._sampled_at: float | None = None
         self._joules = self._above_idle = self._measured_seconds = self._estimated_seconds = 0.0
-        self._searching = self._config.meter != "estimate"
+        self._searching = self._wanted != "estimate"
         self._report = self._summarise(0.0)
 
     def __enter__(self) -> "EnergyMeter":
@@ -105,6 +84,9 @@ class EnergyMeter:
         self._reset()
         self._stopped.clear()
         self.sample()
+        self._watcher = threading.Timer(WATCH_MACHINE_AFTER, self._estimate.watch_machine)
+        self._watcher.daemon = True
+        self._watcher.start()
         if self._sensor or self._problem:
             self._thread = threading.Thread(target=self._poll, name="energy", daemon=True)
             self._thread.start()
@@ -114,6 +96,7 @@ class EnergyMeter:
         if self._stopped.is_set():
             return
         self._stopped.set()
+        self._watcher.cancel()
         if self._thread:
             self._thread.join()
             self._thread = None
@@ -141,7 +124,7 @@ class EnergyMeter:
                 joules = self._estimate.idle_watts * seconds + above_idle
                 self._estimated_seconds += seconds
             else:
-                above_idle = joules - (self._config.idle_watts or 0.0) * seconds
+                above_idle = joules - (self._idle_watts or 0.0) * seconds
                 self._measured_seconds += seconds
             self._joules += joules
             self._above_idle += above_idle
@@ -157,7 +140,7 @@ class EnergyMeter:
 
     def _find_sensor(self) -> sensors.Sensor | None:
         config, root = self._config, self._root
-        if config.meter.startswith("ina"):
+        if config and config.meter.startswith("ina"):
             return sensors.find_ina(
                 root, config.meter, config.device, config.shunt_ohms, config.covers
             )
@@ -167,7 +150,7 @@ class EnergyMeter:
             sensors.find_xgene(root),
             sensors.find_pmic(self.board),
         ]
-        return next((s for s in found if s and config.meter in ("auto", s.source)), None)
+        return next((s for s in found if s and self._wanted in ("auto", s.source)), None)
 
     def _read_sensor(self, seconds: float) -> float | None:
         self._problem = None
@@ -175,9 +158,9 @@ class EnergyMeter:
             if self._searching:
                 self._sensor = self._find_sensor()
                 # A meter that was asked for by name may appear later, when its driver loads.
-                self._searching = self._sensor is None and self._config.meter != "auto"
+                self._searching = self._sensor is None and self._wanted != "auto"
                 if self._searching:
-                    self._problem = f"no {self._config.meter} meter was found"
+                    self._problem = f"no {self._wanted} meter was found"
             return self._sensor.joules(seconds) if self._sensor else None
         except (OSError, ValueError) as error:
             self._problem = str(error)
@@ -194,7 +177,7 @@ class EnergyMeter:
             else:
                 source = f"{self._sensor.source}+estimate"
                 covers = f"{self._sensor.covers}; for {self._estimated_seconds:.3g} s, {covers}"
-            if self._config.idle_watts is None:
+            if self._idle_watts is None:
                 above_idle = None  # a profile's idle power is the board's, not this sensor's
         return {
             "joules": self._joules,

@@ -203,8 +203,11 @@ def test_the_estimate_follows_cpu_use(machine, start, monkeypatch):
     machine.board("raspberrypi,4-model-b", "brcm,bcm2711")
     monkeypatch.setattr(os, "cpu_count", lambda: 4)
     monkeypatch.setattr(estimate, "machine_busy_seconds", lambda: machine.now)
-    report = after(100, machine, start())
-    assert report["joules_above_idle"] == pytest.approx(100 * (6.4 - 2.7) / 4)
+    monkeypatch.setattr(meter, "WATCH_MACHINE_AFTER", 0)
+    running = start()
+    running._watcher.join()
+    report = after(100, machine, running)
+    assert report["joules_above_idle"] == pytest.approx(100 * (6.4 - 2.7) / 4, rel=0.01)
     assert report["joules"] == pytest.approx(270 + report["joules_above_idle"])
 
 
@@ -228,9 +231,10 @@ def test_this_machine_gives_a_figure_that_stands_after_the_block():
     assert running.report() == report
 
 
-def test_the_meter_does_not_import_numpy():
-    code = "import sys, edge_ht; edge_ht.EnergyMeter().start(); sys.exit('numpy' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_the_meter_imports_no_large_library():
+    code = "import sys, edge_ht; edge_ht.EnergyMeter(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "msgspec", "psutil"} & set(modules)
 
 
 @pytest.mark.parametrize(
