@@ -1,0 +1,1 @@
+"""The daemon: sources -> intake -> pipeline per key -> model -> predictions, beside one store."""
