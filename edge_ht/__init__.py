@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edge_ht.energy import EnergyMeter as EnergyMeter
+    from edge_ht.files import read as read
 
 __version__ = "0.1.0"
 
 # Each name's module is imported on first use, so a program pays only for what it uses.
 _MODULES = {
     "EnergyMeter": "energy",
+    "read": "files",
 }
 __all__ = list(_MODULES)
 

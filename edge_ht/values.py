@@ -5,39 +5,21 @@ They live here alone, so that a model trained on a log reads live messages the s
 
 import math
 import re
+import unicodedata
 from functools import lru_cache
 
 from edge_ht.times import is_timestamp, parse_time
 
-__all__ = ["excluded_reason", "label_text", "parse_time", "parse_value"]
+__all__ = ["clean_text", "excluded_reason", "label_text", "parse_time", "parse_value"]
 
-_NO_LABEL = frozenset(
-    [
-        "",
-        "?",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        "na",
-        "n/a",
-        "n.a.",
-        "<na>",
-        "nan",
-        "-nan",
-        "null",
-        "(null)",
-        "\\n",
-        "unknown",
-        "unavailable",
-        "undefined",
-        "#n/a",
-        "#value!",
-        "#div/0!",
-        "#num!",
-        "#ref!",
-    ]
+
+def _listed(phrases: str) -> frozenset[str]:
+    return frozenset(phrases.split("|"))
+
+
+_NO_LABEL = _listed(
+    "|?|-|--|---|\N{EN DASH}|\N{EM DASH}|na|n/a|n.a.|<na>|nan|-nan|null|(null)|\\n|unknown"
+    "|unavailable|undefined|#n/a|#value!|#div/0!|#num!|#ref!|#name?"
 )
 # A reading of "none" is a gap, but a label of "none" is a class: no fault, nobody home.
 _NO_READING = _NO_LABEL.union(
@@ -52,23 +34,31 @@ _KEYWORDS: dict[str, float | None] = {
 
 # Only known units count, because "4WD", "2nd" and "1b" are categories.
 _BASE_UNIT = (
-    r"(?:[nu\u00b5\u03bcmcdhkMG]?(?:m|g|s|l|L|V|A|W|Wh|Ah|VA|J|N|Nm|T|S|Pa|Hz|bar|\u03a9|[oO]hm)"
+    r"(?:[nu\u03bcmcdhkMG]?(?:m|g|s|l|L|V|A|W|Wh|Ah|VA|J|N|Nm|T|S|Pa|Hz|bar|\u03a9|[oO]hm)"
     r"|[kKMGT]i?B|(?i:[kmg]?bps|lx|lux|lm|pp[mbt]|psi|rpm|bpm|mph|kph|kmh|kn|dbm?|dba|deg|rad"
-    r"|min|sec|ft|in|mi|lbs?|oz|gal|inhg|mmhg|atm|hpa|kwh?|kg|ntu|rh|usd|eur|gbp)|h|[vw])"
-    r"[23\u00b2\u00b3]?"
+    r"|min|sec|ft|in|mi|lbs?|oz|gal|inhg|mmhg|atm|hpa|kwh?|kg|ntu|rh|usd|eur|gbp)|h|[vw])[23]?"
 )
-_UNIT = (
-    rf"%(?i: ?rh)?|(?:[\u00b0\u00ba*]|deg) ?[CFKcfk]?|[CFK\u2103\u2109$\u20ac\u00a3]"
+UNIT = (
+    rf"%(?i: ?rh)?|(?:[\u00b0o*]|deg) ?[CFKcfk]|[CFK\u00b0$\u20ac\u00a3]"
     rf"|{_BASE_UNIT}(?:/{_BASE_UNIT})?"
 )
-_QUANTITY = re.compile(
-    r"(?P<sign>[-+\u2212]?)(?:[$\u20ac\u00a3]\s?)?(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'][0-9]{3})*)"
-    rf"(?P<exponent>[eE][-+]?[0-9]+)?\s*(?:{_UNIT})?"
+# Left to the cache of `re`, since compiling it takes longer than reading a small file.
+_QUANTITY = (
+    r"(?P<sign>[-+\u2212]?)(?P<open>\()?(?:[$\u20ac\u00a3]\s?)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'][0-9]{3})*)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf"(?P<minus>-)?\s*(?:{UNIT})?(?(open)\))"
 )
+_STARTS_QUANTITY = re.compile(r"[-+\u2212($\u20ac\u00a3\s.,]{0,4}\d")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[.,\s'])[0-9]{3}(?:(?P=mark)[0-9]{3})*")
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+?)(?:[.,]0*)?")
+LONGEST_WORD = 255  # characters; longer text is prose, not a category
 _LONGEST_NUMBER = 400  # characters; every float64 fits, written without an exponent
+
+
+def clean_text(text: str) -> str:
+    """Trimmed, and with one spelling for each accented letter."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def parse_value(text: str, decimal: str = ".") -> float | str | None:
@@ -76,12 +66,12 @@ def parse_value(text: str, decimal: str = ".") -> float | str | None:
 
     `decimal` is "." or ",". It matters only where both readings are possible, as in "1,234".
     """
-    text = text.strip()
+    text = clean_text(text)
     if len(text) > _LONGEST_NUMBER:
         return text
-    if decimal == "." and _PLAIN.fullmatch(text):
+    if (decimal == "." or "." not in text) and _PLAIN.fullmatch(text):
         number = float(text)
-    elif (quantity := _quantity(text, decimal)) is not None:
+    elif _STARTS_QUANTITY.match(text) and (quantity := _quantity(text, decimal)) is not None:
         number = quantity
     else:
         return _KEYWORDS.get(text.lower(), text)
@@ -89,7 +79,7 @@ def parse_value(text: str, decimal: str = ".") -> float | str | None:
 
 
 def _quantity(text: str, decimal: str) -> float | None:
-    match = _QUANTITY.fullmatch(text)
+    match = re.fullmatch(_QUANTITY, unicodedata.normalize("NFKC", text))
     if not match:
         return None
     whole, fraction = match["digits"], ""
@@ -106,14 +96,15 @@ def _quantity(text: str, decimal: str) -> float | None:
     if not (whole + fraction).isdigit():
         return None
     number = float(f"{whole}.{fraction}{match['exponent'] or ''}")
-    return number if match["sign"] in ("", "+") else -number
+    # Accounts write a negative number in brackets, or with the sign last.
+    return -number if match["sign"].strip("+") or match["open"] or match["minus"] else number
 
 
 def label_text(value: object) -> str | None:
     """The class that a label names, or None for no label. 1, 1.0 and "1" are one class."""
     if value is None:
         return None
-    text = str(value).strip()
+    text = clean_text(str(value))
     folded = text.lower()
     if folded in _NO_LABEL:
         return None
@@ -128,45 +119,14 @@ def label_text(value: object) -> str | None:
     return text
 
 
-_ID_NAMES = frozenset(
-    [
-        "",
-        "#",
-        "index",
-        "idx",
-        "row",
-        "row number",
-        "rownames",
-        "unnamed 0",
-        "serial",
-        "serial number",
-        "seq",
-        "seqno",
-        "sequence",
-        "sequence number",
-        "f cnt",
-        "fcnt",
-    ]
+_ID_NAMES = _listed(
+    "|#|index|idx|row|row number|rownames|unnamed 0|serial|serial number|seq|seqno|sequence"
+    "|sequence number|f cnt|fcnt"
 )
 _ID_ENDINGS = frozenset(["id", "uid", "uuid", "guid", "eui", "mac"])
-_CLOCK_NAMES = frozenset(
-    [
-        "time",
-        "ts",
-        "datetime",
-        "date time",
-        "epoch",
-        "unixtime",
-        "unix time",
-        "millis",
-        "uptime",
-        "time s",
-        "time ms",
-        "time us",
-        "last seen",
-        "last updated",
-        "last changed",
-    ]
+_CLOCK_NAMES = _listed(
+    "time|ts|datetime|date time|epoch|unixtime|unix time|millis|uptime|time s|time ms|time us"
+    "|last seen|last updated|last changed"
 )
 _TIME_WORDS = frozenset(["time", "date", "ts", "t", "at", "epoch", "unix", "utc", "updated"])
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)

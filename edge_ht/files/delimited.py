@@ -1,0 +1,221 @@
+"""The rows of a CSV or ARFF file."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice, pairwise
+from typing import Any
+
+from edge_ht.errors import InputError
+from edge_ht.files.columns import BLOCK_BYTES, IGNORED, Block, Column, Columns
+from edge_ht.files.decimals import DecimalMarks
+from edge_ht.files.layout import Attribute, Layout
+from edge_ht.files.options import ReadOptions
+from edge_ht.files.prefetch import BLOCKS_ALIVE
+from edge_ht.files.scanner import LABEL, NUMBER, SKIP, TOKEN, Scanner, split_rows
+from edge_ht.files.source import Source
+from edge_ht.values import TIMESTAMP, excluded_reason, parse_value
+
+_SAMPLE_ROWS = 200
+_SAMPLE_CELLS = 100_000
+_JUDGED_VALUES = 5
+_TEXT_CELLS = 1 << 16  # in a block of rows as text
+_FENCE = rb"```"
+_TOTALS = rb'(?i:"?(?:grand |sub)?(?:totals?|sum|average|mean):?"?\s*[,;|\t])'
+_UNDECLARED = Attribute("")
+
+
+class Delimited:
+    def __init__(self, source: Source, layout: Layout, options: ReadOptions) -> None:
+        self.layout = layout
+        self.columns = Columns(source.name, options)
+        self.columns.all = {name: Column(name) for name in layout.names}
+        self._source = source
+        self._options = options
+        self._ordered = list(self.columns.all.values())
+        self._attributes = layout.attributes or [_UNDECLARED] * len(layout.names)
+        self._scanner = Scanner(source, layout, options.bad_rows)
+        self._sample = self._read_sample()
+        self._decimals = DecimalMarks(self._sample, "." if layout.attributes else options.decimal)
+        if not layout.attributes:
+            # "Total" is a summary row only where the first column does not otherwise hold words.
+            first = [parse_value(cell) for cell in self._sample[0][:_JUDGED_VALUES]]
+            words = any(
+                isinstance(v, str) and not excluded_reason(layout.names[0], v) for v in first
+            )
+            self._scanner.ending = re.compile(_FENCE if words else _FENCE + b"|" + _TOTALS)
+
+    @property
+    def notes(self) -> list[str]:
+        skipped = self._scanner.skipped
+        note = f"rows left out for having too few or too many cells: {skipped:,}"
+        return self._scanner.notes + [note] * bool(skipped)
+
+    def _read_sample(self) -> Sequence[Sequence[str]]:
+        """The first cells of each column."""
+        count = len(self._ordered)
+        rows = min(max(_SAMPLE_CELLS // count, 3), _SAMPLE_ROWS)
+        _, cells = Scanner(self._source, self.layout, "skip").cells(self._source.lines(), rows)
+        return list(zip(*split_rows(cells.decode(errors="replace")), strict=True)) or [()] * count
+
+    def choose_features(self) -> None:
+        columns, options, names = self.columns, self._options, self.layout.names
+        if options.labelled:
+            wanted = names[-1] if options.label is None else options.label
+            columns.label = columns.find(wanted, names, "--label")
+            declared = self._attributes[names.index(columns.label)].type
+            if declared == "date":
+                raise columns.bad_label("holds timestamps")
+            columns.numeric_label |= declared == "nominal"
+            columns.assumed_classes = int(declared == "numeric")  # the zero of a sparse row
+        for wanted in options.keep:
+            columns.all[columns.find(wanted, names, "--keep")].kept = True
+        for wanted in options.ignore:
+            columns.all[columns.find(wanted, names, "--ignore")].reason = IGNORED
+        for index, column in enumerate(self._ordered):
+            if column.name != columns.label and not column.reason:
+                self._judge(index, column)
+
+    def _judge(self, index: int, column: Column) -> None:
+        attribute = self._attributes[index]
+        cells = attribute.values or dict.fromkeys(self._sample[index])
+        parsed = (parse_value(cell, self._decimals[index]) for cell in cells)
+        values = list(islice((value for value in parsed if value is not None), _JUDGED_VALUES))
+        column.kept |= bool(attribute.values)  # a declared category is no id, whatever its name
+        if not column.kept:
+            reasons = [excluded_reason(column.name, value) for value in values or [None]]
+            if 2 * reasons.count(None) < len(reasons):
+                column.reason = next(filter(None, reasons))
+            elif attribute.type == "date":
+                column.reason = TIMESTAMP
+            elif self.layout.header_line is None and not attribute.type and self._rises(index):
+                column.reason = "a counter or a clock"
+        if column.reason:
+            return
+        if attribute.values:
+            values = [self._value(index, cell) for cell in attribute.values[:1]]
+            column.holds_codes = len(attribute.values) > 2 and all(
+                isinstance(parse_value(cell), float) for cell in attribute.values
+            )
+        if values and all(isinstance(value, str) for value in values):
+            self.columns.word_slot(column)
+        else:
+            self.columns.number_slot(column)
+
+    def _rises(self, index: int) -> bool:
+        """Whether a nameless column is the logger's own count, which only a restart turns back."""
+        cells = self._sample[index]
+        if index > 0 or len(cells) < 20:
+            return False
+        numbers = [parse_value(cell, self._decimals[index]) for cell in cells]
+        rises = sum(
+            isinstance(a, float) and isinstance(b, float) and a < b for a, b in pairwise(numbers)
+        )
+        return rises >= 0.9 * len(cells) and all(
+            n is None or str(n).endswith(".0") for n in numbers
+        )
+
+    def _value(self, index: int, cell: str, line: int = 0) -> float | str | None:
+        try:
+            value = self._decimals.parse(index, cell)
+        except InputError as error:
+            name = self.layout.names[index]
+            raise InputError(f"{self._source.where(line)}, column {name!r}: {error}") from None
+        if value is None and cell != "?" and cell in self._attributes[index].values:
+            return cell  # the file declares it as a category, as with "none"
+        return value
+
+    def _meaning(self, index: int, cell: str, line: int) -> tuple[int, float] | None:
+        column = self._ordered[index]
+        if column.name == self.columns.label:
+            return 0, self.columns.code(cell)
+        value = self._value(index, cell, line)
+        if isinstance(value, str) and not column.kept and excluded_reason(column.name, value):
+            return None
+        return self.columns.place(column, value)
+
+    def _arrange(self) -> None:
+        """Tells the scanner where each column goes."""
+        columns = self.columns
+        defaults, label = {}, -1
+        for index, (column, attribute) in enumerate(
+            zip(self._ordered, self._attributes, strict=True)
+        ):
+            place = None
+            if attribute.type and (column.kind or column.name == columns.label):
+                place = self._meaning(index, _sparse_default(attribute), 0)
+            kind, slot = SKIP, 0
+            if column.name == columns.label:
+                kind, label = LABEL, int(place[1]) if place else -1
+            elif column.word_slot is not None and (
+                column.number_slot is None or (place and place[0] == column.word_slot)
+            ):
+                kind, slot = TOKEN, column.word_slot
+            elif column.number_slot is not None:
+                kind, slot = NUMBER, column.number_slot
+            if place and kind != LABEL:
+                defaults[place[0]] = place[1]
+            self._scanner.set_column(index, kind, slot, self._decimals[index])
+        row = [defaults.get(slot, math.nan) for slot in range(columns.width)]
+        self._scanner.set_defaults(row, label)
+
+    def blocks(self, written: bool) -> Iterator[Block]:
+        scanner, columns = self._scanner, self.columns
+        self._arrange()
+        buffers = cycle([[array("d"), array("i")] for _ in range(BLOCKS_ALIVE)])
+        buffer: list[Any] = next(buffers)
+        for text in scanner.texts():
+            if scanner.clear_tokens_if_many():
+                columns.forget_words()
+                self._arrange()
+            result = self._scan(text, buffer)
+            if result.rows:
+                cells = self._text(scanner.cells(text, result.rows)[1]) if written else None
+                codes = memoryview(buffer[1])[: result.rows]
+                block = columns.block(buffer[0], codes, self._source.position, cells)
+            scanner.advance(result)
+            if result.rows:
+                yield block
+                buffer = next(buffers)
+
+    def _scan(self, text: memoryview, buffer: list[Any]) -> Any:
+        while True:
+            width = self.columns.width
+            rows = min(max(BLOCK_BYTES // (8 * width), 16), len(text) // 2 + 1, 1 << 16)
+            if len(buffer[0]) < rows * width or len(buffer[1]) < rows:
+                buffer[:] = array("d", [0]) * (rows * width), array("i", [0]) * rows
+            result = self._scanner.values(text, *buffer)
+            if not self._scanner.define_tokens(self._meaning):
+                return result
+            self._arrange()
+
+    def _text(self, cells: bytes) -> str:
+        try:
+            return cells.decode()
+        except UnicodeDecodeError as error:
+            return self._source.decode(cells, cells.count(b"\x1e", 0, error.start))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Every cell as text, with numbers spelled as a message would spell them."""
+        names = self.layout.names
+        omitted = [_sparse_default(attribute) for attribute in self.layout.attributes or ()]
+        for text in self._scanner.texts():
+            result, cells = self._scanner.cells(text, max(_TEXT_CELLS // len(names), 1))
+            rows = split_rows(self._text(cells))
+            for number, row in enumerate(rows):
+                for index, cell in enumerate(row):
+                    if omitted:
+                        row[index] = cell or omitted[index]
+                    elif "," in cell or self._decimals[index] == ",":
+                        row[index] = self._respelled(index, cell, number)
+            self._scanner.advance(result)
+            yield from (dict(zip(names, row, strict=True)) for row in rows)
+
+    def _respelled(self, index: int, cell: str, line: int) -> str:
+        value = self._value(index, cell, line)
+        return repr(value) if isinstance(value, float) and set(cell) & set(".,") else cell
+
+
+def _sparse_default(attribute: Attribute) -> str:
+    return attribute.values[0] if attribute.values else "0" if attribute.type == "numeric" else ""

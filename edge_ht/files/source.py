@@ -1,0 +1,142 @@
+"""A file's bytes, unpacked, in runs of whole lines."""
+
+import codecs
+import io
+import os
+import re
+import zlib
+from importlib import import_module
+from typing import Any
+
+from edge_ht.errors import InputError, LimitError
+from edge_ht.files.options import MAX_LINE_BYTES
+
+CHUNK_BYTES = 1 << 20
+_PACKINGS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+_NOT_TEXT = {
+    b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    b"PAR1\x15": "a Parquet file; save it as CSV",
+    b"\x28\xb5\x2f\xfd": "packed with zstd; pipe it in with `zstdcat FILE | edge-ht ... -`",
+}
+
+
+class Source:
+    """`lines` shows the text that comes next, and `advance` passes over some of it."""
+
+    def __init__(self, path: str | os.PathLike[str], encoding: str | None = None) -> None:
+        piped = path == "-"
+        self.name = "standard input" if piped else os.fspath(path)
+        self.line = 1
+        self.exhausted = False
+        self.unterminated = False  # whether the last line had no line end
+        self._file = open(0 if piped else path, "rb", closefd=not piped)  # noqa: SIM115
+        self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
+        self._buffer = bytearray()
+        self._start = self._stop = self._end = 0  # whole lines lie between start and stop
+        self._stream: Any = self._file
+        self._damage: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error)
+        try:
+            self._open_stream(encoding)
+            self.read_more()
+        except BaseException:
+            self.close()
+            raise
+        if self._buffer.startswith(codecs.BOM_UTF8):
+            self._start = len(codecs.BOM_UTF8)
+
+    def _open_stream(self, encoding: str | None) -> None:
+        magic = self._file.peek(8)
+        for start, what in _NOT_TEXT.items():
+            if magic.startswith(start):
+                raise InputError(f"{self.name} is {what}")
+        for start, library in _PACKINGS.items():
+            if magic.startswith(start):
+                module = import_module(library)
+                self._stream = module.open(self._file)
+                self._damage += (getattr(module, "LZMAError", OSError),)
+        if encoding:
+            self._stream = io.BufferedReader(_Recoded(self._stream, encoding))
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def position(self) -> int:
+        """Bytes of the file as stored that have been read, where that can be known."""
+        return self._file.tell() if self.size else 0
+
+    def lines(self) -> memoryview:
+        """Some whole lines, the last with its line end; none at the end of the file."""
+        while self._start == self._stop and not self.exhausted:
+            self.read_more()
+        return memoryview(self._buffer)[self._start : self._stop]
+
+    def advance(self, size: int, lines: int) -> None:
+        self._start += size
+        self.line += lines
+
+    def drop_ending(self, pattern: re.Pattern[bytes]) -> bytes | None:
+        """Leaves out the file's last line if it matches, and returns it."""
+        text = self.lines()
+        tail = bytes(text[-CHUNK_BYTES:]).rstrip(b" \t\r\n,;")
+        start = max(tail.rfind(b"\n"), tail.rfind(b"\r")) + 1
+        if not self.exhausted or not pattern.match(tail, start):
+            return None
+        self._stop = self._end = max(self._stop - CHUNK_BYTES, self._start) + start
+        self.unterminated = False
+        return tail[start:]
+
+    def read_more(self, size: int = CHUNK_BYTES) -> None:
+        """Lengthens what `lines` shows. Earlier views of it become stale."""
+        held = self._end - self._start
+        if held > MAX_LINE_BYTES:
+            cause = "" if self._start == self._stop else "; is a quote left open?"
+            raise LimitError(f"{self.where()}: a row may hold {MAX_LINE_BYTES >> 20} MiB{cause}")
+        rest = self._buffer[self._start : self._end]
+        if len(self._buffer) <= held + size:
+            self._buffer = bytearray(held + size + (1 << 14))
+        buffer = self._buffer
+        buffer[:held] = rest
+        try:
+            end = held + self._stream.readinto(memoryview(buffer)[held : held + size])
+            self.exhausted = end < held + size or not self._stream.peek(1)
+        except UnicodeError as error:
+            raise InputError(f"{self.name} is not in that encoding: {error}") from None
+        except self._damage as error:
+            raise InputError(f"{self.name} is damaged or cut short: {error}") from None
+        if self.exhausted and end and buffer[end - 1] not in b"\r\n":
+            self.unterminated = True
+            buffer[end] = ord("\n")
+            end += 1
+        # A final CR may be half of a CRLF.
+        stop = buffer.rfind(b"\n", 0, end) + 1
+        stop = max(stop, buffer.rfind(b"\r", stop, max(end - 1, 0)) + 1)
+        self._start, self._stop, self._end = 0, end if self.exhausted else stop, end
+
+    def where(self, lines_ahead: int = 0) -> str:
+        return f"{self.name}, line {self.line + lines_ahead}"
+
+    def decode(self, text: bytes, lines_ahead: int = 0) -> str:
+        try:
+            return text.decode()
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{self.where(lines_ahead)}: byte 0x{text[error.start]:02X} is not UTF-8; name "
+                "the file's encoding, as in --encoding cp1252 or --encoding utf-16"
+            ) from None
+
+
+class _Recoded(io.RawIOBase):
+    """Text in another encoding, as UTF-8."""
+
+    def __init__(self, stream: Any, encoding: str) -> None:
+        self._text = io.TextIOWrapper(stream, encoding, newline="")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._text.read(len(buffer) // 4).encode()  # at most four bytes a character
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,14 @@
+"""Cells that a spreadsheet shows as text, and never runs as a formula."""
+
+import re
+
+_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r]")
+# A sign before digits and a plain unit, as in -3,5 or -2.5*C, cannot call a function.
+_SIGNED_NUMBER = re.compile(
+    r"-+|[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?(?: ?[*\u00b0]?[A-Za-z%]{1,3})?"
+)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Puts an apostrophe before text that would be taken for a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
