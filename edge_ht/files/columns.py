@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from edge_ht.errors import InputError, LimitError
+from edge_ht.files.layout import check_column_count
 from edge_ht.files.options import MAX_CLASSES, ReadOptions
 from edge_ht.times import is_timestamp
 from edge_ht.values import LONGEST_WORD, label_text, parse_value
@@ -26,6 +27,10 @@ class Block(NamedTuple):
     classes: list[str]
     position: int  # bytes of the file read so far
     written: Any = None  # the rows as the file has them, if asked for
+    key: str = ""  # which model the rows are for, where each device has its own
+
+    def rows(self, start: int, stop: int) -> "Block":
+        return self._replace(values=self.values[start:stop], codes=self.codes[start:stop])
 
 
 class Column:
@@ -61,9 +66,26 @@ class Columns:
         self.numeric_label = options.numeric_label
         self._words: dict[int, dict[str, int]] = {}
         self._codes: dict[str, int] = {}
+        self._only: set[str] | None = None
         self._judged_classes = 0
         self._shown_names: list[str] = []
         self._shown_words: dict[int, list[str]] = {}
+
+    def add(self, name: str) -> Column:
+        check_column_count(len(self.all) + 1, self._file)
+        return self.all.get(name) or self._admit(Column(name))
+
+    def restrict(self, features: Iterable[str]) -> None:
+        self._only = set(features)
+        for column in self.all.values():
+            self._admit(column)
+
+    def _admit(self, column: Column) -> Column:
+        if self._only is not None:
+            column.kept = column.name in self._only
+            column.reason = None if column.kept else IGNORED
+        self.all[column.name] = column
+        return column
 
     def find(self, wanted: str | int, names: Sequence[str], option: str) -> str:
         """The column with this name, in any letter case, or with this number."""
@@ -109,6 +131,10 @@ class Columns:
         words = self._words[slot]
         return slot, words.setdefault(value, len(words))
 
+    @property
+    def word_count(self) -> int:
+        return sum(map(len, self._words.values()))
+
     def forget_words(self) -> None:
         """Numbers the words afresh, so that a column of unique ones cannot fill the memory."""
         self._words = {slot: {} for slot in self._words}
@@ -152,6 +178,22 @@ class Columns:
             )
         if len(self.classes) > MAX_CLASSES:
             raise LimitError(*self.bad_label(f"has over {MAX_CLASSES} different values").args)
+
+    def describe(self) -> dict[str, Any]:
+        columns = [column for column in self.all.values() if column.name != self.label]
+        notes = [
+            f"text too long for a category is missing in {c.name!r}" for c in columns if c.prose
+        ]
+        alike: dict[str, str] = {}
+        for label in self.classes:
+            if (first := alike.setdefault(label.casefold().rstrip("."), label)) != label:
+                notes.append(f"{first!r} and {label!r} are spelled apart, so they are two classes")
+        return {
+            "label": self.label,
+            "features": {column.name: column.kind for column in columns if column.kind},
+            "left_out": {c.name: c.reason or "has no values" for c in columns if not c.kind},
+            "notes": notes,
+        }
 
     def bad_label(self, fault: str, advice: str = "") -> InputError:
         others = [name for name in self.all if name != self.label]

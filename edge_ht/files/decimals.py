@@ -48,7 +48,8 @@ class DecimalMarks:
             self._marks[column] = self._of_file if mark == _EITHER else mark
             if self._marks[column] is None:
                 raise InputError(
-                    f"{cell!r} is {parse_value(cell, ','):.15g} if the comma is a decimal mark, and "
-                    f"{parse_value(cell, '.'):.15g} if not; say which with --decimal , or --decimal ."
+                    f"{cell!r} is {parse_value(cell, ',')} if the comma is a decimal mark, and "
+                    f"{parse_value(cell, '.')} if not; say which with --decimal ',' or "
+                    "--decimal '.'"
                 )
         return parse_value(cell, self[column])

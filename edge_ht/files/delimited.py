@@ -13,7 +13,16 @@ from edge_ht.files.decimals import DecimalMarks
 from edge_ht.files.layout import Attribute, Layout
 from edge_ht.files.options import ReadOptions
 from edge_ht.files.prefetch import BLOCKS_ALIVE
-from edge_ht.files.scanner import LABEL, NUMBER, SKIP, TOKEN, Scanner, split_rows
+from edge_ht.files.scanner import (
+    CELL_MARK,
+    LABEL,
+    NUMBER,
+    ROW_MARK,
+    SKIP,
+    TOKEN,
+    Scanner,
+    split_rows,
+)
 from edge_ht.files.source import Source
 from edge_ht.values import TIMESTAMP, excluded_reason, parse_value
 
@@ -23,6 +32,7 @@ _JUDGED_VALUES = 5
 _TEXT_CELLS = 1 << 16  # in a block of rows as text
 _FENCE = rb"```"
 _TOTALS = rb'(?i:"?(?:grand |sub)?(?:totals?|sum|average|mean):?"?\s*[,;|\t])'
+_GAPS = (CELL_MARK * 2, CELL_MARK + ROW_MARK, ROW_MARK + CELL_MARK, ROW_MARK * 2)
 _UNDECLARED = Attribute("")
 
 
@@ -30,10 +40,9 @@ class Delimited:
     def __init__(self, source: Source, layout: Layout, options: ReadOptions) -> None:
         self.layout = layout
         self.columns = Columns(source.name, options)
-        self.columns.all = {name: Column(name) for name in layout.names}
+        self._ordered = [self.columns.add(name) for name in layout.names]
         self._source = source
         self._options = options
-        self._ordered = list(self.columns.all.values())
         self._attributes = layout.attributes or [_UNDECLARED] * len(layout.names)
         self._scanner = Scanner(source, layout, options.bad_rows)
         self._sample = self._read_sample()
@@ -51,6 +60,10 @@ class Delimited:
         skipped = self._scanner.skipped
         note = f"rows left out for having too few or too many cells: {skipped:,}"
         return self._scanner.notes + [note] * bool(skipped)
+
+    @property
+    def decimal(self) -> str:
+        return "," if any(self._decimals[i] == "," for i in range(len(self._ordered))) else "."
 
     def _read_sample(self) -> Sequence[Sequence[str]]:
         """The first cells of each column."""
@@ -81,7 +94,9 @@ class Delimited:
         attribute = self._attributes[index]
         cells = attribute.values or dict.fromkeys(self._sample[index])
         parsed = (parse_value(cell, self._decimals[index]) for cell in cells)
-        values = list(islice((value for value in parsed if value is not None), _JUDGED_VALUES))
+        values: list[float | str | None] = list(
+            islice((value for value in parsed if value is not None), _JUDGED_VALUES)
+        )
         column.kept |= bool(attribute.values)  # a declared category is no id, whatever its name
         if not column.kept:
             reasons = [excluded_reason(column.name, value) for value in values or [None]]
@@ -192,22 +207,27 @@ class Delimited:
 
     def _text(self, cells: bytes) -> str:
         try:
-            return cells.decode()
+            text = cells.decode()
         except UnicodeDecodeError as error:
-            return self._source.decode(cells, cells.count(b"\x1e", 0, error.start))
+            text = self._source.decode(cells, cells.count(ROW_MARK.encode(), 0, error.start))
+        if not self.layout.attributes or not any(gap in ROW_MARK + text for gap in _GAPS):
+            return text
+        omitted = [_sparse_default(attribute) for attribute in self.layout.attributes]
+        return "".join(
+            CELL_MARK.join([cell or default for cell, default in zip(row, omitted, strict=True)])
+            + ROW_MARK
+            for row in split_rows(text)
+        )
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Every cell as text, with numbers spelled as a message would spell them."""
         names = self.layout.names
-        omitted = [_sparse_default(attribute) for attribute in self.layout.attributes or ()]
         for text in self._scanner.texts():
             result, cells = self._scanner.cells(text, max(_TEXT_CELLS // len(names), 1))
             rows = split_rows(self._text(cells))
             for number, row in enumerate(rows):
                 for index, cell in enumerate(row):
-                    if omitted:
-                        row[index] = cell or omitted[index]
-                    elif "," in cell or self._decimals[index] == ",":
+                    if "," in cell or self._decimals[index] == ",":
                         row[index] = self._respelled(index, cell, number)
             self._scanner.advance(result)
             yield from (dict(zip(names, row, strict=True)) for row in rows)

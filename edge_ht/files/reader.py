@@ -4,7 +4,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from edge_ht.errors import InputError
@@ -44,8 +44,11 @@ class Reader:
         self.layout = self._rows.layout
         self.columns = self._rows.columns
 
-    def choose_features(self) -> "Reader":
+    def choose_features(self, only: Collection[str] | None = None) -> "Reader":
+        """Settles the label and the features, which are those in `only` if that is given."""
         try:
+            if only is not None:
+                self.columns.restrict(only)
             self._rows.choose_features()
         except BaseException:
             self._source.close()
@@ -58,6 +61,10 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         if not self._started:  # otherwise the thread that reads it closes it
             self._source.close()
+
+    @property
+    def position(self) -> int:
+        return self._source.position
 
     @property
     def nominal(self) -> list[str]:
@@ -105,21 +112,15 @@ class Reader:
 
     def describe(self) -> dict[str, Any]:
         """How the file has been read so far."""
-        columns = [c for c in self.columns.all.values() if c.name != self.columns.label]
-        notes = self._rows.notes + [
-            f"text too long for a category counts as missing in {column.name!r}"
-            for column in columns
-            if column.prose
-        ]
+        columns = self.columns.describe()
         return {
             "name": self.name,
             "format": self.format,
             "separator": self.layout and self.layout.separator,
+            "decimal": self._rows.decimal,
             "header_line": self.layout and self.layout.header_line,
-            "label": self.columns.label,
-            "features": {column.name: column.kind for column in columns if column.kind},
-            "left_out": {c.name: c.reason or "has no values" for c in columns if not c.kind},
-            "notes": notes,
+            **columns,
+            "notes": self._rows.notes + columns["notes"],
         }
 
 

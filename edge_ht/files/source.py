@@ -64,7 +64,9 @@ class Source:
     @property
     def position(self) -> int:
         """Bytes of the file as stored that have been read, where that can be known."""
-        return self._file.tell() if self.size else 0
+        if self.size and not self._file.closed:
+            return self._file.tell()
+        return self.size or 0
 
     def lines(self) -> memoryview:
         """Some whole lines, the last with its line end; none at the end of the file."""

@@ -2,7 +2,8 @@
 
 import re
 
-_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r]")
+FORMULA_STARTS = r"-=+@\uff0d\uff1d\uff0b\uff20"
+_FORMULA = re.compile(rf"\s*[{FORMULA_STARTS}]|[\t\r]")
 # A sign before digits and a plain unit, as in -3,5 or -2.5*C, cannot call a function.
 _SIGNED_NUMBER = re.compile(
     r"-+|[-+][.,]?\d[\d.,]*(?:[eE][-+]?\d+)?(?: ?[*\u00b0]?[A-Za-z%]{1,3})?"
