@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from prometheus_client.core import Metric
 
 # Tables of the stats whose keys are users' text. Those become label values, never metric names.
-_LABELLED_BY = {"rejected": "reason", "recall": "class", "sources": "source"}
+_LABELLED_BY = {"rejected_by_reason": "reason", "recall": "class", "sources": "source"}
 _COUNTERS = {
     "received",
     "processed",
     "rejected",
+    "rejected_by_reason",
     "dropped",
     "rows",
     "rows_learned",
@@ -36,7 +37,7 @@ class Exporter:
         try:
             from prometheus_client import CollectorRegistry, start_http_server
         except ImportError:
-            raise EdgeHTError("[prometheus] needs: pip install 'edge-ht[prometheus]'") from None
+            raise EdgeHTError("[prometheus] needs: pip install prometheus-client") from None
         self._name = name
         self._stats: Mapping[str, Any] = {}
         registry = CollectorRegistry()
@@ -45,7 +46,7 @@ class Exporter:
             self._server, _ = start_http_server(config.port, config.host, registry)
         except OSError as error:
             address = f"{config.host}:{config.port}"
-            raise EdgeHTError(f"[prometheus] cannot listen on {address}: {error}") from None
+            raise EdgeHTError(f"[prometheus] cannot listen on {address}: {error}") from error
         self.port = self._server.server_port
 
     def update(self, stats: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Messages as rows: JSON objects and arrays, bare values, SenML and Influx line protocol."""
 
+from codecs import BOM_UTF8
 from collections.abc import Set
 from typing import Any, Literal
 
@@ -15,7 +16,6 @@ __all__ = ["BARE_NAME", "DEFAULT_LIMITS", "Format", "Limits", "Rejected", "Row",
 Format = Literal["auto", "json", "value", "senml", "influx"]
 
 DEFAULT_LIMITS = Limits()
-_FLAT_STARTS = (b"{", b"[")
 
 
 def decode(
@@ -36,26 +36,32 @@ def decode(
     if len(payload) > limits.max_payload_bytes:
         raise Rejected("payload too large")
 
-    if name is None and payload[:1] in _FLAT_STARTS and format in ("auto", "json"):
-        # Most messages are flat already, and are finished in place.
+    # Most messages are flat JSON or a plain number, and need none of the general path's steps.
+    if format == "auto" or format == "json":
         try:
             flat = parse_flat(payload)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            pass
-        else:
-            if type(flat) is dict:
-                if len(payload) > limits.max_text or not 0 < len(flat) <= limits.max_fields:
-                    _check_size([flat], limits)
-                for field, value in flat.items():
-                    if type(value) is str:
-                        flat[field] = text_value(value, field in verbatim, limits)
-                return [flat], False
+            flat = None
+        if type(flat) is dict:
+            if name or len(payload) > limits.max_text or not 0 < len(flat) <= limits.max_fields:
+                flat = _prefixed(flat, name)
+                _check_size([flat], limits)
+            for field, value in flat.items():
+                if type(value) is str:
+                    flat[field] = text_value(value, field in verbatim, limits)
+            return [flat], False
+        if type(flat) is list:
             if flat and not (format == "auto" and senml.is_pack(flat)):
-                _check_size(flat, limits)
-                _read_text(flat, payload, limits, verbatim)
-                return flat, True
+                rows = [_prefixed(row, name) for row in flat] if name else flat
+                _check_size(rows, limits)
+                _read_text(rows, payload, limits, verbatim)
+                return rows, True
+        elif flat is not None:
+            field = name or BARE_NAME
+            if field not in verbatim and len(field) <= limits.max_text:
+                return [{field: flat}], False
 
-    documents, was_array = _parse(payload.strip().removeprefix(b"\xef\xbb\xbf"), format, limits)
+    documents, was_array = _parse(payload.removeprefix(BOM_UTF8).strip(), format, limits)
     if len(documents) > limits.max_rows:
         raise Rejected("too many rows")
     rows = [flatten(document, name, limits, verbatim) for document in documents]
@@ -66,6 +72,10 @@ def decode(
 def _parse(payload: bytes, format: Format, limits: Limits) -> tuple[list[Any], bool]:
     if not payload:
         raise Rejected("empty payload")
+    try:
+        text = payload.decode()
+    except UnicodeDecodeError:
+        raise Rejected("not UTF-8") from None
     if format in ("json", "senml") or (format == "auto" and payload[0] in b'{["'):
         document = parse_json(payload)
         is_array = isinstance(document, list) and bool(document)
@@ -77,18 +87,18 @@ def _parse(payload: bytes, format: Format, limits: Limits) -> tuple[list[Any], b
                 raise Rejected("array mixes objects and values")
             return document, True
         return [document], False
-    try:
-        text = payload.decode()
-    except UnicodeDecodeError:
-        raise Rejected("not UTF-8") from None
     if format == "influx" or (format == "auto" and "=" in text and influx.starts_with_point(text)):
         rows = influx.point_rows(text)
         return rows, len(rows) > 1
     if len(text) > limits.max_text:
         raise Rejected("text too long")
-    if not text.isprintable() and min(text) < " ":
+    if min(text) < " ":
         raise Rejected("not a value")
     return [text], False
+
+
+def _prefixed(row: Row, name: str | None) -> Row:
+    return {f"{name}.{field}": value for field, value in row.items()} if name else row
 
 
 def _check_size(rows: list[Row], limits: Limits) -> None:

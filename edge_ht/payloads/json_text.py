@@ -11,7 +11,9 @@ from edge_ht.payloads.limits import Rejected
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _FlatObject = dict[str, float | _Int64 | bool | str | None]
 
-parse_flat: Callable[[bytes], Any] = msgspec.json.Decoder(_FlatObject | list[_FlatObject]).decode
+parse_flat: Callable[[bytes], Any] = msgspec.json.Decoder(
+    _FlatObject | list[_FlatObject] | float | _Int64
+).decode
 """Parses the common shapes and checks them in one pass; raises ValueError for all others."""
 
 _parse_any = msgspec.json.Decoder(float_hook=float).decode
@@ -32,8 +34,6 @@ def parse_json(payload: bytes) -> Any:
             return _parse_any(_IRREGULAR_NUMBER.sub(_regular, payload))
     except RecursionError:
         raise Rejected("nested too deeply") from None
-    except UnicodeDecodeError:
-        raise Rejected("not UTF-8") from None
     except msgspec.DecodeError:
         raise Rejected("invalid JSON") from None
 

@@ -1,8 +1,10 @@
 """Lines from a serial port: JSON, or values as Arduino's serial plotter takes them."""
 
+import errno
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +18,11 @@ from edge_ht.sources.lines import split_lines
 from edge_ht.values import parse_value
 
 _STOP_CHECK_SECONDS = 1.0
+_OPEN_ERRORS: dict[int | None, str] = {
+    errno.ENOENT: "there is no such port; look in /dev/serial/by-id",
+    errno.EACCES: "permission denied; this user must be in the port's group, usually dialout",
+    errno.EAGAIN: "another program has it open, perhaps the running daemon",
+}
 _SEPARATOR = re.compile(r"[,;\t]")
 _NAMED_VALUE = re.compile(r"([^\W\d][\w .()/%-]*)[:=](.*)")
 _SPACE_BEFORE_NAME = re.compile(r" (?=[^\W\d][\w.-]*[:=])")
@@ -36,13 +43,18 @@ class SerialPort(Source):
         try:
             import serial
         except ImportError:
-            raise EdgeHTError("a serial source needs: pip install 'edge-ht[serial]'") from None
+            raise EdgeHTError("a serial source needs: pip install pyserial") from None
         self._config = config
         self._port = serial.Serial(None, config.baud, timeout=_STOP_CHECK_SECONDS, exclusive=True)
         self._port.port = str(directory / config.port)
 
     def readings(self, stop: threading.Event) -> Iterator[Reading]:
-        with self._port:
+        try:
+            self._port.open()
+        except OSError as error:
+            cause = _OPEN_ERRORS.get(error.errno) or error.strerror or error
+            raise EdgeHTError(f"cannot open {self._port.port}: {cause}") from None
+        with closing(self._port):
             # The port may open mid-line, where 121.5 would pass for 1.5.
             for line in filter(None, islice(split_lines(self._chunks(stop)), 1, None)):
                 if isinstance(line, Rejected) or self._config.format != "auto" or line[0] in b"{[":

@@ -40,7 +40,7 @@ class _Chip(Sensor):
         self._kinds: dict[str, str] = {}
 
     def read(self) -> Row:
-        if not self._kinds or not self._folder.is_dir():
+        if not self._kinds or self._config.device not in _names(self._folder):
             self._find()  # a chip that comes back may have another number
         row: Row = {}
         for channel, kind in self._kinds.items():
