@@ -48,7 +48,7 @@ _QUANTITY = (
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'][0-9]{3})*)(?P<exponent>[eE][-+]?[0-9]+)?"
     rf"(?P<minus>-)?\s*(?:{UNIT})?(?(open)\))"
 )
-_STARTS_QUANTITY = re.compile(r"[-+\u2212($\u20ac\u00a3\s.,]{0,4}\d")
+_STARTS_QUANTITY = re.compile(r"\W{0,4}\d")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[.,\s'])[0-9]{3}(?:(?P=mark)[0-9]{3})*")
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+?)(?:[.,]0*)?")

@@ -1,6 +1,7 @@
 """Which columns are features, and where each one's values go in a block of rows."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -181,13 +182,13 @@ class Columns:
 
     def describe(self) -> dict[str, Any]:
         columns = [column for column in self.all.values() if column.name != self.label]
-        notes = [
-            f"text too long for a category is missing in {c.name!r}" for c in columns if c.prose
-        ]
-        alike: dict[str, str] = {}
-        for label in self.classes:
-            if (first := alike.setdefault(label.casefold().rstrip("."), label)) != label:
-                notes.append(f"{first!r} and {label!r} are spelled apart, so they are two classes")
+        prose = [column.name for column in columns if column.prose]
+        notes = [f"text too long for a category is missing in {name!r}" for name in prose]
+        if alike := _alike(self.classes):
+            notes.append(f"{alike} count as two classes")
+        for slot, words in self._words.items():
+            if alike := _alike(words):
+                notes.append(f"{alike} count as two categories of {self.slot_names[slot]!r}")
         return {
             "label": self.label,
             "features": {column.name: column.kind for column in columns if column.kind},
@@ -201,6 +202,16 @@ class Columns:
             f"{self._file}: the label, {self.label!r}, {fault}, but a label must name a class. "
             f"Choose the column that does with --label ({listed(others)}), or add one.{advice}"
         )
+
+
+def _alike(words: Iterable[str]) -> str | None:
+    """The first two that were probably meant to be one."""
+    seen: dict[str, str] = {}
+    for word in words:
+        first = seen.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
+        if first != word:
+            return f"{first!r} and {word!r}"
+    return None
 
 
 def _is_continuous(classes: list[str], rows: int) -> bool:

@@ -20,6 +20,7 @@ HEAD_BYTES = 1 << 19
 _JUDGED_COLUMNS = 24  # enough to tell a header from data
 _JUDGED_ROWS = 6
 _LABEL_NAMES = ("label", "class", "target")
+_UNIT_CELL = rf"[\[(].*[\])]|{UNIT}"
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
@@ -62,22 +63,22 @@ def read_csv_head(source: Source, options: ReadOptions) -> Layout:
     records = _records(lines, separator)
     if not records:
         raise InputError(f"{source.name} is empty")
-    size = Counter(len(record.cells) for record in reversed(records)).most_common(1)[0][0]
+    table = _Table(records)
     if options.header is None:
-        header, first = _find_header(records, size)
+        header, first = _find_header(records, table)
     else:
         header, first = (records[0], 1) if options.header else (None, 0)
     body = records[first:]
     if not body:
         raise InputError(f"{source.name} has no rows below its header")
 
-    filled = max((r.filled for r in body if len(r.cells) == size), default=size)
+    filled = max((r.filled for r in body if len(r.cells) == table.size), default=table.size)
     check_column_count(filled, source.where(body[0].start))
     layout = Layout(distinct_names([""] * filled), separator)
     if header:
         written = b"".join(raw[header.start : header.stop])
         source.decode(written, header.start)
-        names = _names(header, body, filled, source.where(header.start))
+        names = _names(header, body, filled, table.size, source.where(header.start))
         layout = Layout(names, separator, written.strip(), source.line + header.start)
     _skip(source, body[0].start)
     return layout
@@ -90,7 +91,8 @@ def _skip(source: Source, lines: int) -> None:
 
 
 def _records(lines: list[str], separator: str) -> list[_Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
+    if sum(map(len, lines)) > csv.field_size_limit():
+        csv.field_size_limit(2 * MAX_LINE_BYTES)
     if separator == " ":
         lines = [line.strip() + "\n" for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -131,94 +133,87 @@ def _is_word(cell: str) -> bool:
     return isinstance(parse_value(cell), str) and not is_timestamp(cell)
 
 
-def _find_header(records: list[_Record], size: int) -> tuple[_Record | None, int]:
+class _Table:
+    """The rows of the usual width, and what their later half says about each column."""
+
+    def __init__(self, records: list[_Record]) -> None:
+        sizes = Counter(len(record.cells) for record in reversed(records))
+        self.size = sizes.most_common(1)[0][0]
+        self.rows = [record for record in records if len(record.cells) == self.size]
+        self._later = self.rows[len(self.rows) // 2 :]
+        self.filled = max(record.filled for record in self._later)
+        self._judged = range(0, self.filled, max(self.filled // _JUDGED_COLUMNS, 1))
+        tail = [record.cells for record in self._later[-_JUDGED_ROWS:]]
+        self.numeric = [
+            column
+            for column in self._judged
+            if sum(_is_value(cells[column]) - _is_word(cells[column]) for cells in tail) > 0
+        ]
+
+    def is_aside(self, record: _Record) -> bool:
+        """Whether this is a title, a comment or an export detail, rather than a row."""
+        cells = record.cells
+        if len(cells) != self.size:
+            return cells[0].startswith("#") or record.filled < max(self.filled - 1, 2)
+        return 2 * record.filled <= self.filled and _is_word(cells[0]) and self._is_new(record, 0)
+
+    def is_heading(self, record: _Record) -> bool:
+        """Whether it has words where the rows have numbers, and none of the rows' own words."""
+        cells = [""] * (len(record.cells) == self.size - 1 < self.filled) + record.cells
+        judged = [cells[column] for column in self.numeric if column < len(cells)]
+        if sum(map(_is_word, judged)) <= sum(map(_is_value, judged)):
+            return False
+        columns = [c for c in self._judged if c < len(record.cells) and _is_word(record.cells[c])]
+        return all(self._is_new(record, column) for column in columns if column not in self.numeric)
+
+    def is_quiet_header(self, record: _Record) -> bool:
+        """Whether this is a header that no column of numbers gives away."""
+        cells = record.cells[: record.filled]
+        if not self.numeric:
+            judged = [column for column in self._judged if column < len(record.cells)]
+            return 2 * sum(self._is_new(record, column) for column in judged) > len(judged)
+        counted = [cell for cell in cells[:-1] if cell]  # as pandas names the columns of an array
+        return (len(counted) > 2 and counted == [str(i) for i in range(len(counted))]) or (
+            cells[-1].lower() in _LABEL_NAMES and self._is_new(record, len(cells) - 1)
+        )
+
+    def _is_new(self, record: _Record, column: int) -> bool:
+        others = (row.cells for row in self.rows if row.cells != record.cells)
+        return column >= self.size or all(row[column] != record.cells[column] for row in others)
+
+
+def _find_header(records: list[_Record], table: _Table) -> tuple[_Record | None, int]:
     """The header, if any, and the index of the first record of data.
 
-    Titles, export details, group names and units may stand around the header. It is the row with
-    the most names, among those that have words where the rows below have numbers.
+    Titles, export details, group names and units may stand around the header. It is the heading
+    with the most names; of two alike, the later.
     """
-    table = [record for record in records if len(record.cells) == size]
-    tail = table[len(table) // 2 :][-_JUDGED_ROWS:]
-    step = max(size // _JUDGED_COLUMNS, 1)
-    numeric = [
-        column
-        for column in range(0, size, step)
-        if sum(_is_value(r.cells[column]) - _is_word(r.cells[column]) for r in tail) > 0
-    ]
-    filled = max(record.filled for record in tail)
-
-    header, most_names, first = None, 0, 0
+    header, most_names = None, 0
     for index, record in enumerate(records):
-        if 2 * record.filled <= filled and len(record.cells) != size:
-            first = index + 1 if header is None else first
+        if header is None and table.is_aside(record):
             continue
-        cells = [""] * (record.filled == filled - 1 == len(record.cells)) + record.cells
-        judged = [cells[column] for column in numeric if column < len(cells)]
-        values, words = sum(map(_is_value, judged)), sum(map(_is_word, judged))
-        if words > values or (header is None and _names_columns(record, table, numeric)):
-            names = _count_names(record, table, header is not None)
-            if names >= most_names and record.filled >= min(filled - 1, len(record.cells)):
-                header, most_names = record, names
-            first = index + 1
-            if not numeric:
-                break
-        elif record.cells[0].startswith("#") or (header is None and record.filled < filled):
-            if header is None and len(record.cells) == size and not any(map(_is_word, cells[:1])):
-                break
-            first = index + 1 if header is None else first
-        else:
-            break
-    if header is None:
-        first = min(first, records.index(table[0]) + _titles(table, numeric))
-    return header, first
+        if table.is_heading(record):
+            names = {cell for cell in record.cells[: 4 * _JUDGED_COLUMNS] if _is_word(cell)}
+            if header:
+                names = {name for name in names if not re.fullmatch(_UNIT_CELL, name)}
+            if len(names) >= most_names:
+                header, most_names = record, len(names)
+        elif header is None and table.is_quiet_header(record):
+            return record, index + 1
+        elif header is None or "".join(record.cells).strip("-:"):  # a rule of dashes is not data
+            return header, index
+    return header, len(records) if header else 0
 
 
-def _titles(table: list[_Record], numeric: list[int]) -> int:
-    """How many rows of the table's width hold only a title, padded with separators."""
-    return next((i for i, r in enumerate(table) if r.filled > 1 or not numeric), 0)
-
-
-def _is_new(record: _Record, column: int, table: list[_Record]) -> bool:
-    cell = record.cells[column]
-    others = (row for row in table if row.cells != record.cells)
-    return column >= len(table[0].cells) or all(row.cells[column] != cell for row in others)
-
-
-def _names_columns(record: _Record, table: list[_Record], numeric: list[int]) -> bool:
-    """Whether this is a header that the columns of numbers do not give away."""
-    cells = record.cells
-    if len(cells) < len(table[0].cells) - 1 or record.filled < min(len(cells), 2):
-        return False
-    if not numeric:
-        new = sum(_is_new(record, column, table) for column in range(len(cells)))
-        return 2 * new > len(cells)
-    counted = [cell for cell in cells if cell][:-1]  # as pandas names the columns of an array
-    return (len(counted) > 2 and counted == [str(i) for i in range(len(counted))]) or (
-        cells[-1].lower() in _LABEL_NAMES and _is_new(record, len(cells) - 1, table)
-    )
-
-
-def _count_names(record: _Record, table: list[_Record], may_be_units: bool) -> int:
-    names = {
-        cell
-        for column, cell in enumerate(record.cells[: 4 * _JUDGED_COLUMNS])
-        if _is_word(cell) and _is_new(record, column, table[-_JUDGED_ROWS * 4 :])
-    }
-    if may_be_units:
-        return sum(not re.fullmatch(rf"[\[(].*[\])]|{UNIT}", name) for name in names)
-    return len(names)
-
-
-def _names(header: _Record, body: list[_Record], filled: int, where: str) -> list[str]:
-    cells = header.cells[: max(header.filled, filled)]
+def _names(header: _Record, body: list[_Record], filled: int, size: int, where: str) -> list[str]:
+    cells = header.cells.copy()
     cells[0] = cells[0].removeprefix("# ").strip()  # as numpy.savetxt writes a header
-    if len(cells) == filled - 1:
+    if len(cells) == size - 1 and header.filled == filled - 1:
         if len({record.cells[0] for record in body}) < len(body):
             raise InputError(
-                f"{where}: the header names {len(cells)} columns but the rows have {filled}; add "
-                "the missing name, or give the header's line with --header"
+                f"{where}: the header names {header.filled} columns but the rows have {filled}; "
+                "add the missing name, or give the header's line with --header"
             )
         cells.insert(0, "")  # R leaves its row names without a heading
-    if not cells[0]:
-        cells[0] = "row"
-    return distinct_names(cells)
+    cells = cells[: max(header.filled, filled)]
+    return distinct_names([cells[0] or "row", *cells[1:]])
