@@ -12,15 +12,21 @@ if TYPE_CHECKING:
     from prometheus_client.core import Metric
 
 # Tables of the stats whose keys are users' text. Those become label values, never metric names.
-_LABELLED_BY = {"rejected_by_reason": "reason", "recall": "class", "sources": "source"}
+_LABELLED_BY = {
+    "rejected_by_reason": "reason",
+    "recall": "class",
+    "sources": "source",
+    "labels": "outcome",
+}
 _COUNTERS = {
+    "rows",
+    "drifts",
     "received",
     "processed",
     "rejected",
     "rejected_by_reason",
     "dropped",
-    "rows",
-    "rows_learned",
+    "labels",
     "energy_joules",
 }
 

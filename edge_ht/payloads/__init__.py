@@ -16,6 +16,7 @@ __all__ = ["BARE_NAME", "DEFAULT_LIMITS", "Format", "Limits", "Rejected", "Row",
 Format = Literal["auto", "json", "value", "senml", "influx"]
 
 DEFAULT_LIMITS = Limits()
+_PLAIN_STARTS = frozenset(b"{[-0123456789")
 
 
 def decode(
@@ -32,12 +33,14 @@ def decode(
     `verbatim` fields, which hold labels, keys and ids; those are named with their prefix.
     """
     if isinstance(payload, dict):
-        return [flatten(payload, name, limits, verbatim)], False
+        rows = [flatten(payload, name, limits, verbatim)]
+        _check_size(rows, limits)
+        return rows, False
     if len(payload) > limits.max_payload_bytes:
         raise Rejected("payload too large")
 
     # Most messages are flat JSON or a plain number, and need none of the general path's steps.
-    if format == "auto" or format == "json":
+    if payload and payload[0] in _PLAIN_STARTS and (format == "auto" or format == "json"):
         try:
             flat = parse_flat(payload)
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -88,7 +91,7 @@ def _parse(payload: bytes, format: Format, limits: Limits) -> tuple[list[Any], b
             return document, True
         return [document], False
     if format == "influx" or (format == "auto" and "=" in text and influx.starts_with_point(text)):
-        rows = influx.point_rows(text)
+        rows = influx.point_rows(text, limits)
         return rows, len(rows) > 1
     if len(text) > limits.max_text:
         raise Rejected("text too long")

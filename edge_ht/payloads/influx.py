@@ -1,9 +1,10 @@
 """InfluxDB's line protocol: `measurement,tag=word field=1.5,count=3i 1772359200000000000`."""
 
 import re
+from collections.abc import Iterator
 
 from edge_ht.payloads.flatten import BARE_NAME, Row
-from edge_ht.payloads.limits import Rejected
+from edge_ht.payloads.limits import Limits, Rejected
 
 _KEY = r"(?:[^\\,= \n]|\\.)+"
 _FIELD_VALUE = r'"(?:[^"\\]|\\.)*"|[^", \n]+'
@@ -19,15 +20,18 @@ _BOOLEANS = {"t": True, "true": True, "f": False, "false": False}
 
 
 def starts_with_point(text: str) -> bool:
-    return _POINT.fullmatch(next(iter(_lines(text)), "")) is not None
+    return _POINT.fullmatch(next(_lines(text), "")) is not None
 
 
-def point_rows(text: str) -> list[Row]:
-    return [_point_row(line) for line in _lines(text)]
+def point_rows(text: str, limits: Limits) -> list[Row]:
+    lines = list(_lines(text))
+    if len(lines) > limits.max_rows:
+        raise Rejected("too many rows")
+    return [_point_row(line) for line in lines]
 
 
-def _lines(text: str) -> list[str]:
-    return [line for line in map(str.strip, text.split("\n")) if line and line[0] != "#"]
+def _lines(text: str) -> Iterator[str]:
+    return (line for line in map(str.strip, text.split("\n")) if line and line[0] != "#")
 
 
 def _point_row(line: str) -> Row:

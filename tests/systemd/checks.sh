@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs as root inside the machine that scripts/test-systemd boots. Never run it on a real one.
 set -euo pipefail
-[ "$(systemd-detect-virt --container || true)" != none ] && [ -d /wheels ] || exit 2
+grep -qzx container=test /proc/1/environ || exit 2
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
 unit=edge-ht@office
 config=/etc/edge-ht/office.toml
