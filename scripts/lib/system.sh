@@ -27,3 +27,24 @@ need_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
         install -y --no-install-recommends $missing >/dev/null
 }
+
+python_says() {
+    "$interpreter" -c "import os, sys, sysconfig; sys.exit(not ($1))" 2>/dev/null
+}
+
+# Installs what the interpreter $1 lacks to make an environment and build edge_ht in it.
+need_python_build_tools() {
+    interpreter=$1
+    command -v "$interpreter" >/dev/null || need_packages python3
+    python_says 'sys.version_info >= (3, 10)' ||
+        fail "$interpreter is not Python 3.10 or later: set PYTHON (see docs/boards.md)"
+    set --
+    echo '#include <stdio.h>' | "${CC:-gcc}" -E - >/dev/null 2>&1 || set -- gcc libc6-dev
+    python_says '__import__("ensurepip")' || set -- "$@" python3-venv
+    python_says 'os.path.exists(sysconfig.get_path("include") + "/Python.h")' ||
+        set -- "$@" python3-dev
+    if [ "$(dpkg --print-architecture 2>/dev/null)" = armhf ]; then
+        set -- "$@" libffi-dev libopenblas0 # for building cffi, and for piwheels' NumPy
+    fi
+    need_packages "$@"
+}
