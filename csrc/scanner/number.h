@@ -86,11 +86,13 @@ static __attribute__((noinline)) double round_slowly(const char *from, const cha
     return isinf(value) ? NAN : value;
 }
 
-/* Appends a run of digits to `digits`, up to eight at a time and with no branch on each. */
+/* Appends a run of digits to `digits`. Short runs tend to have one length, which the processor
+ * learns. Long ones do not, so they go eight at a time with no branch on each digit. */
 static inline const char *append_digits(const char *p, const char *end, uint64_t *digits) {
-    while (end - p >= 8) {
+    for (const char *first = p; end - p >= 8;) {
         uint64_t lanes = load_eight(p) ^ 0x3030303030303030;
         uint64_t others = ((lanes + 0x7676767676767676) | lanes) & 0x8080808080808080;
+        if (p == first && (uint32_t)others) break;
         int count = 8;
         if (others) {
             count = __builtin_ctzll(others) >> 3;

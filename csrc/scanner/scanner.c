@@ -18,11 +18,13 @@ typedef struct {
     eht_scanner *scanner;
     const eht_layout *layout;
     const char *end;
-    uint32_t line;
+    uint32_t filled; /* slots that a whole row writes */
+    uint32_t line, skipped;
     eht_scan_status status;
     uint32_t cells; /* read so far in this row, less any empty ones past the last column */
     double *row;    /* NULL when cells are wanted as text */
     int32_t label;
+    uint32_t shape; /* the last that matched */
     uint8_t classes[256];
 } scan;
 
@@ -196,6 +198,59 @@ static const char *read_sparse(scan *s, const char *p) {
     return is_line_end(*p) || *p == '%' ? p : fail(s, EHT_SCAN_BAD_INDEX);
 }
 
+static void clear_row(scan *s) {
+    for (uint32_t i = 0; i < s->layout->width; i++) s->row[i] = NAN;
+    s->label = -1;
+}
+
+/* A number, true, false, null, or a string with no escapes. NULL for anything else. */
+static inline const char *read_json_value(scan *s, const char *p, uint32_t index) {
+    const eht_column *column = &s->layout->columns[index];
+    const char *first = p, *last;
+    if (*p == '"') {
+        for (first = ++p; *p != '"'; p++)
+            if (*p == '\\' || (unsigned char)*p < ' ') return NULL;
+        last = p++;
+    } else if (*p >= 'a') {
+        size_t room = (size_t)(s->end - p);
+        if (room > 4 && (!memcmp(p, "true", 4) || !memcmp(p, "null", 4)))
+            last = p += 4;
+        else if (room > 5 && !memcmp(p, "false", 5))
+            last = p += 5;
+        else
+            return NULL;
+    } else {
+        double number;
+        if (!(last = p = parse_number(p, s->end, '.', &number))) return NULL;
+        if (column->kind == EHT_COLUMN_NUMBER) return s->row[column->slot] = number, p;
+        for (const char *q = first; q < last; q++)
+            if (*q > '9') return NULL; /* as a label, 1e3 is not "1e3" */
+    }
+    cell c = {first, (uint32_t)(last - first)};
+    return store_cell(s, index, c) ? p : fail(s, EHT_SCAN_NO_MEMORY);
+}
+
+static inline const char *match_shape(scan *s, const char *p, const eht_piece *piece) {
+    for (;; piece++) {
+        if ((size_t)(s->end - p) <= piece->length || memcmp(p, piece->text, piece->length))
+            return NULL;
+        p += piece->length;
+        if (piece->column < 0) return is_line_end(*(p = skip_blanks(s, p))) ? p : NULL;
+        if (!(p = read_json_value(s, p, (uint32_t)piece->column))) return NULL;
+    }
+}
+
+static const char *read_shaped(scan *s, const char *p) {
+    const eht_layout *layout = s->layout;
+    for (uint32_t tried = 0; tried < layout->shape_count && !s->status; tried++) {
+        clear_row(s);
+        const char *end = match_shape(s, p, layout->shapes[s->shape]);
+        if (end) return end;
+        s->shape = (s->shape + 1) % layout->shape_count;
+    }
+    return s->status ? NULL : fail(s, EHT_SCAN_RAGGED);
+}
+
 /* Whether the line is empty but for separators, a comment, or the header again. */
 static inline bool holds_no_row(const scan *s, const char *p) {
     const eht_layout *layout = s->layout;
@@ -207,10 +262,6 @@ static inline bool holds_no_row(const scan *s, const char *p) {
     while (is(s, *p, BLANK) || *p == layout->separator || (*p == '"' && p[1] == '"'))
         p += *p == '"' ? 2 : 1;
     return is_line_end(*p);
-}
-
-static void clear_row(scan *s) {
-    for (uint32_t i = 0; i < s->layout->width; i++) s->row[i] = NAN;
 }
 
 /* Makes the cells that a short row lacks missing. */
@@ -230,7 +281,7 @@ static bool end_echoed_row(scan *s) {
 }
 
 /* Finds the runs of numbers, and counts the slots that a whole row fills. */
-static bool survey_columns(scan *s, uint32_t *filled) {
+static bool survey_columns(scan *s) {
     const eht_layout *layout = s->layout;
     if (!buffer_reserve(&s->scanner->runs, layout->column_count)) return false;
     uint32_t run = 0;
@@ -239,7 +290,7 @@ static bool survey_columns(scan *s, uint32_t *filled) {
         bool number = column->kind == EHT_COLUMN_NUMBER;
         run = !number ? 0 : run && column[1].slot == column->slot + 1 ? run + 1 : 1;
         s->scanner->runs.data[i] = run >= 4;
-        *filled += number || column->kind == EHT_COLUMN_TOKEN;
+        s->filled += number || column->kind == EHT_COLUMN_TOKEN;
     }
     return true;
 }
@@ -252,40 +303,50 @@ static void classify_characters(scan *s) {
     if (s->layout->separator == ' ') s->classes[' '] |= BLANK; /* aligned columns */
 }
 
+/* Reads the row at `p`, and returns a place on its last line. `*kept` is false for a ragged row
+ * that is to be passed over. */
+static inline const char *read_row(scan *s, const char *p, bool *kept) {
+    const eht_layout *layout = s->layout;
+    *kept = true;
+    s->cells = 0;
+    s->label = -1;
+    if (layout->shapes) return read_shaped(s, p);
+    if (layout->arff && *p == '{') return read_sparse(s, p);
+    if (s->row && s->filled < layout->width) clear_row(s);
+    const char *end = read_dense(s, p);
+    if (!end || s->cells == layout->column_count) return end;
+    if (*p == '#' || layout->ragged == EHT_RAGGED_SKIP) {
+        *kept = false;
+        s->skipped += *p != '#';
+    } else if (layout->ragged == EHT_RAGGED_STOP || s->cells > layout->column_count) {
+        return fail(s, EHT_SCAN_RAGGED);
+    } else {
+        pad_row(s);
+    }
+    return end;
+}
+
 static eht_scan_result scan_rows(eht_scanner *scanner, const eht_layout *layout, const char *text,
                                  size_t length, double *values, int32_t *labels,
                                  uint32_t max_rows) {
     eht_scan_result result = {0};
     scan s = {.scanner = scanner, .layout = layout, .end = text + length};
-    uint32_t filled = 0;
     classify_characters(&s);
-    if (!survey_columns(&s, &filled)) s.status = EHT_SCAN_NO_MEMORY;
+    if (!survey_columns(&s)) s.status = EHT_SCAN_NO_MEMORY;
     if (length && !is_line_end(s.end[-1])) s.status = EHT_SCAN_OPEN_QUOTE;
 
     for (const char *p = text; !s.status && p < s.end && result.rows < max_rows;) {
-        size_t echoed = scanner->cells.length;
-        const char *first = p = skip_blanks(&s, p);
+        p = skip_blanks(&s, p);
         if (!holds_no_row(&s, p)) {
+            size_t echoed = scanner->cells.length;
+            bool kept;
             s.row = values ? values + (size_t)result.rows * layout->width : NULL;
-            s.cells = 0;
-            s.label = -1;
-            if (s.row && filled < layout->width) clear_row(&s);
-            bool sparse = layout->arff && *p == '{';
-            p = sparse ? read_sparse(&s, p) : read_dense(&s, p);
-            bool whole = sparse || s.cells == layout->column_count;
-            if (p && !whole && *first != '#') {
-                if (layout->ragged == EHT_RAGGED_SKIP)
-                    result.skipped++;
-                else if (layout->ragged == EHT_RAGGED_STOP || s.cells > layout->column_count)
-                    s.status = EHT_SCAN_RAGGED;
-                else
-                    pad_row(&s), whole = true;
-            }
-            if (!s.status && whole && !values && !end_echoed_row(&s)) s.status = EHT_SCAN_NO_MEMORY;
-            if (s.status || !whole) scanner->cells.length = echoed;
-            if (s.status) break;
-            if (whole && labels) labels[result.rows] = s.label;
-            result.rows += whole;
+            p = read_row(&s, p, &kept);
+            if (p && kept && !values && !end_echoed_row(&s)) p = fail(&s, EHT_SCAN_NO_MEMORY);
+            if (!p || !kept) scanner->cells.length = echoed;
+            if (!p) break;
+            if (kept && labels) labels[result.rows] = s.label;
+            result.rows += kept;
         }
         p = skip_line(p);
         p += 1 + (*p == '\r' && p + 1 < s.end && p[1] == '\n');
@@ -294,6 +355,7 @@ static eht_scan_result scan_rows(eht_scanner *scanner, const eht_layout *layout,
     }
     result.status = s.status;
     result.cells = s.cells;
+    result.skipped = s.skipped;
     return result;
 }
 

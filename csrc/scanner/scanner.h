@@ -1,4 +1,4 @@
-/* Turns delimited text (CSV, or ARFF's data section) into rows of doubles.
+/* Turns CSV, the data section of ARFF, or JSON Lines into rows of doubles.
  *
  * The scanner knows plain numbers and nothing else. Any other cell becomes a token, one for each
  * distinct text in a column, and the caller says once what each token means. A scan that meets new
@@ -28,6 +28,14 @@ typedef struct {
 
 typedef enum { EHT_RAGGED_STOP, EHT_RAGGED_SKIP, EHT_RAGGED_PAD } eht_ragged;
 
+/* The lines of a JSON log come in a few shapes: fixed text, with values in the gaps. A shape is a
+ * run of pieces. Matching one takes the place of parsing; a line of no known shape is ragged. */
+typedef struct {
+    const char *text; /* holds no line end */
+    uint32_t length;
+    int32_t column; /* of the value that follows; -1 in the last piece of a shape */
+} eht_piece;
+
 typedef struct {
     const eht_column *columns;
     uint32_t column_count;
@@ -39,6 +47,8 @@ typedef struct {
     size_t header_length;
     const double *sparse_row; /* `width` values, for the cells that a sparse row omits */
     int32_t sparse_label;
+    const eht_piece *const *shapes; /* for JSON Lines, and for eht_scan alone */
+    uint32_t shape_count;
 } eht_layout;
 
 typedef enum {

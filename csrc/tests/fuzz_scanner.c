@@ -62,7 +62,7 @@ static void check_rows(const eht_layout *layout, const char *text, size_t length
         assert(!memcmp(row, values + i * layout->width, row_bytes));
         at += one.consumed;
     }
-    check_text(scanner, layout, text, length, whole);
+    if (!layout->shapes) check_text(scanner, layout, text, length, whole);
     eht_tokens_clear(scanner);
     eht_scanner_free(scanner);
     free(values);
@@ -89,6 +89,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         layout.width += kind == EHT_COLUMN_NUMBER || kind == EHT_COLUMN_TOKEN;
     }
     layout.width += (data[3] >> 1 & 1) + !layout.width;
+
+    static const eht_piece first[] = {{"{\"a\":", 5, 0}, {",\"b\":[", 6, 1}, {"]}", 2, -1}};
+    static const eht_piece second[] = {{"{\"a\":", 5, 1}, {"}", 1, -1}};
+    static const eht_piece *const shapes[] = {first, second};
+    if (data[3] & 8 && layout.column_count > 1) layout.shapes = shapes, layout.shape_count = 2;
 
     size_t length = size - 3; /* exactly as long as it must be, so that overruns are caught */
     char *text = malloc(length);

@@ -40,6 +40,7 @@ class Column:
     def __init__(self, name: str) -> None:
         self.name = name
         self.reason: str | None = None  # why it is left out
+        self.judged = False
         self.kept = False  # a feature by the user's order, whatever it looks like
         self.number_slot: int | None = None
         self.word_slot: int | None = None
@@ -63,6 +64,7 @@ class Columns:
         self.classes: list[str] = []
         self.assumed_classes = 0  # the first few, which no row need have shown
         self.rows = 0
+        self.generation = 0  # of the words' numbers
         self._file = file
         self.numeric_label = options.numeric_label
         self._words: dict[int, dict[str, int]] = {}
@@ -140,6 +142,7 @@ class Columns:
         """Numbers the words afresh, so that a column of unique ones cannot fill the memory."""
         self._words = {slot: {} for slot in self._words}
         self._shown_words = {}
+        self.generation += 1
 
     def code(self, cell: object) -> int:
         label = label_text(cell)

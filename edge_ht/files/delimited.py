@@ -1,28 +1,17 @@
 """The rows of a CSV or ARFF file."""
 
-import math
 import re
-from array import array
 from collections.abc import Iterator, Sequence
-from itertools import cycle, islice, pairwise
+from itertools import islice, pairwise
 from typing import Any
 
+from edge_ht._core import lib
 from edge_ht.errors import InputError
-from edge_ht.files.columns import BLOCK_BYTES, IGNORED, Block, Column, Columns
+from edge_ht.files.columns import IGNORED, Block, Column, Columns
 from edge_ht.files.decimals import DecimalMarks
 from edge_ht.files.layout import Attribute, Layout
 from edge_ht.files.options import ReadOptions
-from edge_ht.files.prefetch import BLOCKS_ALIVE
-from edge_ht.files.scanner import (
-    CELL_MARK,
-    LABEL,
-    NUMBER,
-    ROW_MARK,
-    SKIP,
-    TOKEN,
-    Scanner,
-    split_rows,
-)
+from edge_ht.files.scanner import CELL_MARK, ROW_MARK, Place, Scanner, split_rows
 from edge_ht.files.source import Source
 from edge_ht.values import TIMESTAMP, excluded_reason, parse_value
 
@@ -44,8 +33,15 @@ class Delimited:
         self._source = source
         self._options = options
         self._attributes = layout.attributes or [_UNDECLARED] * len(layout.names)
-        self._scanner = Scanner(source, layout, options.bad_rows)
+        self._notes: list[str] = []
+        self._skipped = 0
+        self._ending: re.Pattern[bytes] | None = None  # a last line like this is not data
+        self._scanner = Scanner(
+            source, layout, self.columns, self._meaning, lambda index: self._decimals[index]
+        )
+        self._scanner.treat_bad_rows("skip")
         self._sample = self._read_sample()
+        self._scanner.treat_bad_rows(options.bad_rows)
         self._decimals = DecimalMarks(self._sample, "." if layout.attributes else options.decimal)
         if not layout.attributes:
             # "Total" is a summary row only where the first column does not otherwise hold words.
@@ -53,13 +49,12 @@ class Delimited:
             words = any(
                 isinstance(v, str) and not excluded_reason(layout.names[0], v) for v in first
             )
-            self._scanner.ending = re.compile(_FENCE if words else _FENCE + b"|" + _TOTALS)
+            self._ending = re.compile(_FENCE if words else _FENCE + b"|" + _TOTALS)
 
     @property
     def notes(self) -> list[str]:
-        skipped = self._scanner.skipped
-        note = f"rows left out for having too few or too many cells: {skipped:,}"
-        return self._scanner.notes + [note] * bool(skipped)
+        note = f"rows left out for having too few or too many cells: {self._skipped:,}"
+        return self._notes + [note] * bool(self._skipped)
 
     @property
     def decimal(self) -> str:
@@ -69,7 +64,7 @@ class Delimited:
         """The first cells of each column."""
         count = len(self._ordered)
         rows = min(max(_SAMPLE_CELLS // count, 3), _SAMPLE_ROWS)
-        _, cells = Scanner(self._source, self.layout, "skip").cells(self._source.lines(), rows)
+        _, cells = self._scanner.cells(self._source.lines(), rows)
         return list(zip(*split_rows(cells.decode(errors="replace")), strict=True)) or [()] * count
 
     def choose_features(self) -> None:
@@ -141,7 +136,7 @@ class Delimited:
             return cell  # the file declares it as a category, as with "none"
         return value
 
-    def _meaning(self, index: int, cell: str, line: int) -> tuple[int, float] | None:
+    def _meaning(self, index: int, cell: str, line: int) -> Place:
         column = self._ordered[index]
         if column.name == self.columns.label:
             return 0, self.columns.code(cell)
@@ -150,60 +145,42 @@ class Delimited:
             return None
         return self.columns.place(column, value)
 
-    def _arrange(self) -> None:
-        """Tells the scanner where each column goes."""
-        columns = self.columns
-        defaults, label = {}, -1
-        for index, (column, attribute) in enumerate(
-            zip(self._ordered, self._attributes, strict=True)
-        ):
-            place = None
-            if attribute.type and (column.kind or column.name == columns.label):
-                place = self._meaning(index, _sparse_default(attribute), 0)
-            kind, slot = SKIP, 0
-            if column.name == columns.label:
-                kind, label = LABEL, int(place[1]) if place else -1
-            elif column.word_slot is not None and (
-                column.number_slot is None or (place and place[0] == column.word_slot)
-            ):
-                kind, slot = TOKEN, column.word_slot
-            elif column.number_slot is not None:
-                kind, slot = NUMBER, column.number_slot
-            if place and kind != LABEL:
-                defaults[place[0]] = place[1]
-            self._scanner.set_column(index, kind, slot, self._decimals[index])
-        row = [defaults.get(slot, math.nan) for slot in range(columns.width)]
-        self._scanner.set_defaults(row, label)
-
     def blocks(self, written: bool) -> Iterator[Block]:
-        scanner, columns = self._scanner, self.columns
-        self._arrange()
-        buffers = cycle([[array("d"), array("i")] for _ in range(BLOCKS_ALIVE)])
-        buffer: list[Any] = next(buffers)
-        for text in scanner.texts():
-            if scanner.clear_tokens_if_many():
-                columns.forget_words()
-                self._arrange()
-            result = self._scan(text, buffer)
+        for text in self._texts():
+            result, values, codes = self._scanner.values(text)
+            cells = self._text(self._scanner.cells(text, result.rows)[1]) if written else None
+            self._advance(result)
             if result.rows:
-                cells = self._text(scanner.cells(text, result.rows)[1]) if written else None
-                codes = memoryview(buffer[1])[: result.rows]
-                block = columns.block(buffer[0], codes, self._source.position, cells)
-            scanner.advance(result)
-            if result.rows:
-                yield block
-                buffer = next(buffers)
+                yield self.columns.block(values, codes, self._source.position, cells)
 
-    def _scan(self, text: memoryview, buffer: list[Any]) -> Any:
-        while True:
-            width = self.columns.width
-            rows = min(max(BLOCK_BYTES // (8 * width), 16), len(text) // 2 + 1, 1 << 16)
-            if len(buffer[0]) < rows * width or len(buffer[1]) < rows:
-                buffer[:] = array("d", [0]) * (rows * width), array("i", [0]) * rows
-            result = self._scanner.values(text, *buffer)
-            if not self._scanner.define_tokens(self._meaning):
-                return result
-            self._arrange()
+    def _texts(self) -> Iterator[memoryview]:
+        """Runs of lines to scan. The caller passes each scan's result to `_advance`."""
+        source = self._source
+        while text := source.lines():
+            if not (source.exhausted and self._ending):
+                yield text
+                continue
+            if dropped := source.drop_ending(self._ending):
+                start = dropped[:40].decode(errors="replace")
+                self._notes.append(f"the last line is left out: it is not data ({start!r})")
+            self._ending = None
+
+    def _advance(self, result: Any) -> None:
+        """Passes over the rows of a scan, or deals with what stopped it before the first."""
+        source, count = self._source, len(self._ordered)
+        source.advance(result.consumed, result.lines)
+        self._skipped += result.skipped
+        if result.status == lib.EHT_SCAN_OK or result.rows:
+            return
+        too_long = result.status == lib.EHT_SCAN_RAGGED and result.cells > count
+        if result.status == lib.EHT_SCAN_OPEN_QUOTE and not source.exhausted:
+            source.read_more()
+        elif source.is_cut_short and not too_long:
+            self._notes.append(source.drop_cut_line())
+        elif result.status == lib.EHT_SCAN_NO_MEMORY:
+            raise MemoryError
+        else:
+            raise InputError(_fault(source.where(), result, count))
 
     def _text(self, cells: bytes) -> str:
         try:
@@ -212,7 +189,7 @@ class Delimited:
             text = self._source.decode(cells, cells.count(ROW_MARK.encode(), 0, error.start))
         if not self.layout.attributes or not any(gap in ROW_MARK + text for gap in _GAPS):
             return text
-        omitted = [_sparse_default(attribute) for attribute in self.layout.attributes]
+        omitted = [attribute.default for attribute in self.layout.attributes]
         return "".join(
             CELL_MARK.join([cell or default for cell, default in zip(row, omitted, strict=True)])
             + ROW_MARK
@@ -222,14 +199,14 @@ class Delimited:
     def rows(self) -> Iterator[dict[str, Any]]:
         """Every cell as text, with numbers spelled as a message would spell them."""
         names = self.layout.names
-        for text in self._scanner.texts():
+        for text in self._texts():
             result, cells = self._scanner.cells(text, max(_TEXT_CELLS // len(names), 1))
             rows = split_rows(self._text(cells))
             for number, row in enumerate(rows):
                 for index, cell in enumerate(row):
                     if "," in cell or self._decimals[index] == ",":
                         row[index] = self._respelled(index, cell, number)
-            self._scanner.advance(result)
+            self._advance(result)
             yield from (dict(zip(names, row, strict=True)) for row in rows)
 
     def _respelled(self, index: int, cell: str, line: int) -> str:
@@ -237,5 +214,18 @@ class Delimited:
         return repr(value) if isinstance(value, float) and set(cell) & set(".,") else cell
 
 
-def _sparse_default(attribute: Attribute) -> str:
-    return attribute.values[0] if attribute.values else "0" if attribute.type == "numeric" else ""
+def _fault(where: str, result: Any, columns: int) -> str:
+    cells = result.cells
+    if result.status == lib.EHT_SCAN_OPEN_QUOTE:
+        return f"{where}, column {cells + 1}: a quote is never closed"
+    if result.status == lib.EHT_SCAN_BAD_INDEX:
+        return (
+            f"{where}: a sparse row is {{index value, ...}}, with rising indexes below {columns}, "
+            "and no weight"
+        )
+    pad = ", and --bad-rows pad makes their last cells missing" if cells < columns else ""
+    return (
+        f"{where}, column {min(cells, columns) + 1}: the row has {cells} "
+        f"{'cell' if cells == 1 else 'cells'} where {columns} are expected; "
+        f"--bad-rows skip leaves such rows out{pad}"
+    )

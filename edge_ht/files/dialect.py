@@ -9,7 +9,7 @@ from typing import NamedTuple
 from edge_ht.errors import InputError
 from edge_ht.files.layout import Layout, check_column_count, distinct_names
 from edge_ht.files.options import MAX_LINE_BYTES, ReadOptions
-from edge_ht.files.source import Source
+from edge_ht.files.source import LINE, Source
 from edge_ht.times import is_timestamp
 from edge_ht.values import UNIT, parse_value
 
@@ -21,7 +21,6 @@ _JUDGED_COLUMNS = 24  # enough to tell a header from data
 _JUDGED_ROWS = 6
 _LABEL_NAMES = ("label", "class", "target")
 _UNIT_CELL = rf"[\[(].*[\])]|{UNIT}"
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
 class _Record(NamedTuple):
@@ -38,12 +37,12 @@ class _Record(NamedTuple):
 def head_lines(source: Source, count: int = HEAD_LINES) -> list[bytes]:
     text = source.lines()
     while not source.exhausted and len(text) < MAX_LINE_BYTES // 2:
-        if len(list(islice(_LINE.finditer(text), 4))) == 4:
+        if len(list(islice(LINE.finditer(text), 4))) == 4:
             break
         source.read_more()
         text = source.lines()
     lines: list[bytes] = []
-    for match in islice(_LINE.finditer(text), count):
+    for match in islice(LINE.finditer(text), count):
         lines.append(match[0])
         if match.end() > HEAD_BYTES and len(lines) > 3:
             break
@@ -85,8 +84,8 @@ def read_csv_head(source: Source, options: ReadOptions) -> Layout:
 
 
 def _skip(source: Source, lines: int) -> None:
-    while lines and (match := _LINE.match(source.lines())):
-        source.advance(match.end(), 1)
+    while lines and (line := source.next_line()):
+        source.advance(len(line), 1)
         lines -= 1
 
 

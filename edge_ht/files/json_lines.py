@@ -4,16 +4,25 @@ import re
 from collections.abc import Iterator, Set
 from typing import Any
 
+from edge_ht._core import lib
 from edge_ht.errors import InputError
-from edge_ht.files.columns import IGNORED, Block, Columns
+from edge_ht.files.columns import IGNORED, Block, Column, Columns
 from edge_ht.files.dialect import head_lines
+from edge_ht.files.layout import Layout
 from edge_ht.files.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
 from edge_ht.files.packer import Packer
+from edge_ht.files.scanner import Place, Scanner, Shape
 from edge_ht.files.source import Source
 from edge_ht.payloads import Limits, Rejected, Row, decode
 from edge_ht.payloads.json_text import parse_json
+from edge_ht.values import parse_value
 
 _LIMITS = Limits(max_payload_bytes=2 * MAX_LINE_BYTES, max_fields=MAX_COLUMNS, max_rows=1 << 20)
+_DECODED_LINES = 256  # at a time, where the scanner is getting nowhere
+_WORTH_SCANNING = 16  # lines
+_SHAPED_LINES = 16  # of those decoded at a time
+_MOST_SHAPES = 32
+_SCALAR = re.compile(rb'"(?:[^"\\]|\\.)*"(?P<is_key>\s*:)?|[-+.\w]+')
 _BLANKS = b" \t\r\n\0,"
 _NOT_DATA = re.compile(rb"$|//|#|```|[\[\]]$")
 
@@ -27,13 +36,16 @@ class JsonLines:
         self._source = source
         self._options = options
         self._skipped = 0
-        self._cut_short: list[str] = []
+        self._notes: list[str] = []
+        self._ordered: list[Column] = []
+        self._shapes: set[Shape] = set()
+        self._scanner = Scanner(source, Layout([], ","), self.columns, self._meaning, lambda _: ".")
         self._head = head_lines(source)
 
     @property
     def notes(self) -> list[str]:
         note = f"lines left out for not being JSON objects: {self._skipped:,}"
-        return self._cut_short + [note] * bool(self._skipped)
+        return self._notes + [note] * bool(self._skipped)
 
     def choose_features(self) -> None:
         columns, options = self.columns, self._options
@@ -63,40 +75,35 @@ class JsonLines:
                 raise
             return str(wanted)
 
-    def _lines(self) -> Iterator[bytes]:
-        source = self._source
-        while text := source.lines():
-            for line in bytes(text).splitlines(keepends=True):
-                if not _NOT_DATA.match(stripped := line.strip(_BLANKS)):
-                    yield stripped
-                source.advance(len(line), 1)
-
     def _decoded(self, verbatim: Set[str]) -> Iterator[tuple[bytes, list[Row]]]:
+        """Each line is passed over before it is yielded."""
         source = self._source
-        for line in self._lines():
+        while written := source.next_line():
+            line, rows = written.strip(_BLANKS), []
             try:
-                if line[0] not in b"{[":
+                if line.startswith((b"{", b"[")) and line != b"[":
+                    rows = decode(line, "json", None, _LIMITS, verbatim)[0]
+                elif not _NOT_DATA.match(line):
                     raise Rejected("not a JSON object")
-                yield line, decode(line, "json", None, _LIMITS, verbatim)[0]
             except Rejected as error:
-                if error.reason == "no fields":
-                    continue
-                if (
-                    source.unterminated
-                    and len(bytes(source.lines()).splitlines()) == 1 < source.line
-                ):
-                    self._cut_short.append(
-                        f"line {source.line} is left out: the file ends in the middle of it"
-                    )
-                elif self._options.bad_rows == "stop":
-                    source.decode(line)
-                    raise InputError(
-                        f"{source.where()}: {error.reason}. Each line must hold one whole object "
-                        "(`jq -c '.[]'` makes them from an array); --bad-rows skip leaves out "
-                        "lines that do not"
-                    ) from None
-                else:
-                    self._skipped += 1
+                if source.is_cut_short:
+                    self._notes.append(source.drop_cut_line())
+                    return
+                if error.reason != "no fields":
+                    self._refuse(line, error.reason)
+            source.advance(len(written), 1)
+            if rows:
+                yield line, rows
+
+    def _refuse(self, line: bytes, reason: str) -> None:
+        if self._options.bad_rows == "stop":
+            self._source.decode(line)
+            raise InputError(
+                f"{self._source.where()}: {reason}. Each line must hold one whole object "
+                "(`jq -c '.[]'` makes them from an array); --bad-rows skip leaves out lines that "
+                "do not"
+            )
+        self._skipped += 1
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """The objects as written."""
@@ -104,18 +111,58 @@ class JsonLines:
             yield from _objects(line)
 
     def blocks(self, written: bool) -> Iterator[Block]:
+        """The scanner reads lines shaped like earlier ones, and Python reads the rest."""
+        source, lines = self._source, _DECODED_LINES
+        while text := source.lines():
+            if self._shapes:
+                result, values, codes = self._scanner.values(text)
+                source.advance(result.consumed, result.lines)
+                if result.rows:
+                    yield self.columns.block(values, codes, source.position)
+                if result.status == lib.EHT_SCAN_OK:
+                    continue
+                lines = 1 if result.rows >= _WORTH_SCANNING else _DECODED_LINES
+            yield from self._decode_block(lines, written)
+
+    def _decode_block(self, lines: int, written: bool) -> list[Block]:
         label, packer = self.columns.label, Packer(self.columns, judge=True)
         objects: list[Row] = []
-        for line, rows in self._decoded({label} if label else frozenset()):
+        for number, (line, rows) in enumerate(self._decoded({label} if label else frozenset()), 1):
+            names = list(rows[0])
             for row in rows:
                 cell = row.pop(label, None) if label else None
                 packer.add(row, cell)
             if written:
                 objects += _objects(line)
-            if packer.full:
-                yield from packer.take(self._source.position, objects)
-                objects = []
-        yield from packer.take(self._source.position, objects)
+            elif number <= _SHAPED_LINES and len(self._shapes) < _MOST_SHAPES and line[:1] == b"{":
+                self._learn_shape(line, names)
+            if number == lines or packer.full:
+                break
+        return packer.take(self._source.position, objects)
+
+    def _learn_shape(self, line: bytes, names: list[str]) -> None:
+        """`names` are those of the line's values, in order, unless an array was summarised."""
+        values = [match for match in _SCALAR.finditer(line) if not match["is_key"]]
+        if len(values) != len(names):
+            return
+        columns = [self.columns.add(name) for name in names]
+        self._ordered = list(self.columns.all.values())
+        indexes = {column: index for index, column in enumerate(self._ordered)}
+        shape, start = [], 0
+        for value, column in zip(values, columns, strict=True):
+            # A field that has only been missing is not yet judged, so it must match as it stands.
+            if column.kind or column.reason or column.name == self.columns.label:
+                shape.append((line[start : value.start()], indexes[column]))
+                start = value.end()
+        if (complete := (*shape, (line[start:], -1))) not in self._shapes:
+            self._shapes.add(complete)
+            self._scanner.add_shape(complete)
+
+    def _meaning(self, index: int, text: str, line: int) -> Place:
+        column = self._ordered[index]
+        if column.name == self.columns.label:
+            return 0, self.columns.code(text)
+        return self.columns.place(column, parse_value(text))
 
 
 def _objects(line: bytes) -> list[Row]:

@@ -14,6 +14,11 @@ class Attribute(NamedTuple):
     type: str  # numeric, nominal, string or date
     values: tuple[str, ...] = ()
 
+    @property
+    def default(self) -> str:
+        """What a sparse row means by leaving it out."""
+        return self.values[0] if self.values else "0" if self.type == "numeric" else ""
+
 
 class Layout(NamedTuple):
     names: list[str]

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Mapping
 from typing import Any
 
-from edge_ht.files.columns import BLOCK_BYTES, IGNORED, Block, Columns
+from edge_ht.files.columns import BLOCK_BYTES, Block, Columns
 from edge_ht.values import excluded_reason
 
 _BLOCK_ROWS = 2048
@@ -29,11 +29,14 @@ class Packer:
         columns, slots = self._columns, {}
         for name, value in x.items():
             column = columns.all.get(name) or columns.add(name)
-            if value is None or column.reason == IGNORED:
+            if value is None or column.reason:
                 continue
-            if self._judge and not column.kept and (reason := excluded_reason(name, value)):
-                column.reason = reason
-            elif column.number_slot is not None and type(value) is not str:
+            if self._judge and not column.judged:  # by its first value, as the daemon does
+                column.judged = True
+                column.reason = None if column.kept else excluded_reason(name, value)
+                if column.reason:
+                    continue
+            if column.number_slot is not None and type(value) is not str:
                 slots[column.number_slot] = value
             elif place := columns.place(column, value):
                 slots[place[0]] = place[1]

@@ -12,6 +12,7 @@ from edge_ht.errors import InputError, LimitError
 from edge_ht.files.options import MAX_LINE_BYTES
 
 CHUNK_BYTES = 1 << 20
+LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 _PACKINGS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
@@ -29,7 +30,7 @@ class Source:
         self.name = "standard input" if piped else os.fspath(path)
         self.line = 1
         self.exhausted = False
-        self.unterminated = False  # whether the last line had no line end
+        self._unterminated = False  # whether the last line had no line end
         self._file = open(0 if piped else path, "rb", closefd=not piped)  # noqa: SIM115
         self.size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else None
         self._buffer = bytearray()
@@ -74,9 +75,24 @@ class Source:
             self.read_more()
         return memoryview(self._buffer)[self._start : self._stop]
 
+    def next_line(self) -> bytes:
+        """The first of `lines`."""
+        match = LINE.match(self.lines())
+        return match[0] if match else b""
+
     def advance(self, size: int, lines: int) -> None:
         self._start += size
         self.line += lines
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether only one line is left, and it has no end: the logger was stopped within it."""
+        return self._unterminated and self.line > 1 and not re.search(rb"[\r\n]", self.lines()[:-1])
+
+    def drop_cut_line(self) -> str:
+        note = f"line {self.line} is left out: the file ends in the middle of it"
+        self.advance(len(self.lines()), 1)
+        return note
 
     def drop_ending(self, pattern: re.Pattern[bytes]) -> bytes | None:
         """Leaves out the file's last line if it matches, and returns it."""
@@ -86,12 +102,12 @@ class Source:
         if not self.exhausted or not pattern.match(tail, start):
             return None
         self._stop = self._end = max(self._stop - CHUNK_BYTES, self._start) + start
-        self.unterminated = False
+        self._unterminated = False
         return tail[start:]
 
-    def read_more(self, size: int = CHUNK_BYTES) -> None:
+    def read_more(self) -> None:
         """Lengthens what `lines` shows. Earlier views of it become stale."""
-        held = self._end - self._start
+        held, size = self._end - self._start, CHUNK_BYTES
         if held > MAX_LINE_BYTES:
             cause = "" if self._start == self._stop else "; is a quote left open?"
             raise LimitError(f"{self.where()}: a row may hold {MAX_LINE_BYTES >> 20} MiB{cause}")
@@ -108,7 +124,7 @@ class Source:
         except self._damage as error:
             raise InputError(f"{self.name} is damaged or cut short: {error}") from None
         if self.exhausted and end and buffer[end - 1] not in b"\r\n":
-            self.unterminated = True
+            self._unterminated = True
             buffer[end] = ord("\n")
             end += 1
         # A final CR may be half of a CRLF.

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import subprocess
 import sys
 
@@ -10,6 +11,8 @@ import pytest
 import edge_ht
 from edge_ht.errors import InputError, LimitError
 from edge_ht.files import read_rows, spreadsheet_text
+from edge_ht.payloads import decode
+from edge_ht.values import label_text
 
 ROWS = "".join(f"{i % 7},{i % 5},{'ab'[i % 2]}\n" for i in range(300))
 
@@ -69,7 +72,7 @@ def test_refusals_name_the_cause(file, content, options, message):
 
 def test_options_settle_what_was_refused(file):
     ambiguous = file("x;y\n1,234;b\n")
-    assert [list(edge_ht.read(ambiguous, decimal=d))[0][0]["x"] for d in ",."] == [1.234, 1234]
+    assert [x["x"] for d in ",." for x, _ in edge_ht.read(ambiguous, decimal=d)] == [1.234, 1234]
     ragged = file(f"x,z,y\n{ROWS}9\n{ROWS}")
     assert list(edge_ht.read(ragged, bad_rows="pad"))[300] == ({"x": 9, "z": None}, None)
     reader = edge_ht.read(ragged, bad_rows="skip")
@@ -125,6 +128,29 @@ def test_json_fields_nest_come_and_go(file):
         ({"air.t": None, "door": 1}, "on"),
         ({"air.t": 3, "door": None}, None),
     ]
+
+
+def test_json_lines_are_scanned_as_they_would_be_decoded(file):
+    generator = random.Random(1)
+    odd = [None, True, False, "21.5 %", "ON", "eco", "", 'a"b', "é", "x" * 300, [1, 2], 2**70, -0.0]
+
+    def value():
+        return generator.choice(odd) if generator.random() < 0.02 else generator.gauss(0, 1e3)
+
+    def row(i):
+        fields = {"ts": i, "a": value(), "n": {"b": [value(), value()]}, "mode": f"m{i // 999}"}
+        fields["late"] = None if i < 9000 else value()
+        label = generator.choice([1, 1.0, "1", "a", True, None])
+        return fields if i % 3 == 1 else {**fields, "y": label}
+
+    path = file("".join(json.dumps(row(i), ensure_ascii=False) + "\n" for i in range(20_000)))
+    scanned = [({k: v for k, v in x.items() if v is not None}, y) for x, y in edge_ht.read(path)]
+    decoded = []
+    for line in path.read_bytes().splitlines():
+        (x,), _ = decode(line, verbatim={"y"})
+        y, _ = label_text(x.pop("y", None)), x.pop("ts")
+        decoded.append(({k: v for k, v in x.items() if v is not None}, y))
+    assert scanned == decoded
 
 
 ENDLESS = """
