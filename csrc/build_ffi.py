@@ -6,7 +6,8 @@ from pathlib import Path
 from cffi import FFI
 
 SOURCE = Path("csrc")
-PUBLIC_HEADERS = [SOURCE / "edge_ht.h", *SOURCE.glob("scanner/scanner.h")]
+PARTS = [part for part in ("scanner", "scoring") if (SOURCE / part).exists()]
+PUBLIC_HEADERS = [SOURCE / "edge_ht.h", *(SOURCE / part / f"{part}.h" for part in PARTS)]
 
 builder = FFI()
 for header in PUBLIC_HEADERS:
@@ -15,9 +16,10 @@ for header in PUBLIC_HEADERS:
 builder.set_source(
     "edge_ht._ffi",
     "\n".join(f'#include "{header.relative_to(SOURCE)}"' for header in PUBLIC_HEADERS),
-    sources=sorted(str(path) for path in [*SOURCE.glob("*.c"), *SOURCE.glob("scanner/*.c")]),
+    sources=sorted(str(path) for part in (".", *PARTS) for path in (SOURCE / part).glob("*.c")),
     depends=[str(path) for path in SOURCE.rglob("*.h")],
     include_dirs=[str(SOURCE)],
     extra_compile_args=(SOURCE / "flags.txt").read_text().split(),
+    libraries=["m"],
     py_limited_api=True,
 )

@@ -1,8 +1,147 @@
-/* The public interface of the edge_ht core. */
+/* edge_ht: decision trees that learn from a stream, one row at a time, inside a byte budget.
+ *
+ * A model has no schema. Features, classes and categories get their index from the row that first
+ * teaches them, so a stream gives the same model however it is cut into calls. Names stay with
+ * the caller. A model must not be used by two calls at once.
+ *
+ * cffi reads this header, so it uses the preprocessor only for guards and includes. */
 #ifndef EDGE_HT_H
 #define EDGE_HT_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* A failed call leaves the model as it was, except that after EHT_NO_MEMORY it can only be freed.
+ */
+typedef enum {
+    EHT_OK,
+    EHT_BAD_ARGUMENT,
+    EHT_BAD_WEIGHT,
+    EHT_TOO_MANY_CLASSES,
+    EHT_TOO_MANY_FEATURES,
+    EHT_OVER_BUDGET,
+    EHT_DAMAGED,
+    EHT_NO_MEMORY,
+} eht_status;
+
+const char *eht_status_text(eht_status status);
+
+enum { EHT_MAX_CLASSES = 256, EHT_MAX_NUMBERS = 60000, EHT_MAX_NOMINALS = 4096 };
+
+/* Kernels. The best one that the CPU can run is used unless another is chosen. */
+
+const char *eht_simd(void);
+/* The names that this CPU can run, best first; NULL past the last. */
+const char *eht_simd_available(uint32_t index);
+/* Call while no model is running. */
+eht_status eht_simd_use(const char *name);
+
+/* Models. */
+
+typedef struct eht_model eht_model;
+
+typedef enum { EHT_LMHT, EHT_GAHT, EHT_COMPACT } eht_kind;
+
+typedef struct {
+    eht_kind kind;
+    uint64_t max_bytes;
+    double grace_period;     /* weight that a leaf learns between split attempts */
+    double delta;            /* the Hoeffding bound's chance of a wrong split */
+    double tau;              /* bound under which a tie is broken */
+    double deactivate_below; /* GAHT: a leaf's share of the traffic, 1 being an even share */
+    double grow_fast_above;
+    int majority_leaves; /* predict by class counts instead of adaptive naive Bayes */
+} eht_config;
+
+/* The caller frees *model. On EHT_OVER_BUDGET, *needed is the least max_bytes that would do. */
+eht_status eht_create(const eht_config *config, eht_model **model, uint64_t *needed);
+void eht_free(eht_model *model);
+
+typedef struct {
+    int32_t index;      /* among the model's numbers or nominals; -1 until taught, then set */
+    int32_t nominal;    /* the values are category keys, not quantities */
+    const double *keys; /* if not NULL, the values are indexes into these category keys */
+    size_t n_keys;
+} eht_input;
+
+typedef struct {
+    const double *values; /* n_rows by n_columns; NaN and infinities are missing */
+    size_t n_rows;
+    uint32_t n_columns;
+    eht_input *columns;    /* NULL: the model's numbers in index order, then its nominals */
+    const uint32_t *order; /* features first taught by one row get indexes in this column order */
+    const int32_t *labels; /* a row's index into classes, -1 if unlabelled; NULL learns nothing */
+    int32_t *classes;      /* a label's class; -1 until taught, then set */
+    uint32_t n_labels;
+    const double *weights; /* 0, or 1e-9 to 1e12; NULL is all 1 */
+    size_t delay;          /* row i is learned after row i + delay is answered */
+    size_t answered;       /* leading rows that need no answer */
+    size_t held_back;      /* trailing rows that are not learned */
+} eht_rows;
+
+/* One entry for each row after the first `answered`. */
+typedef struct {
+    int32_t *classes;     /* -1 before the first label */
+    float *probabilities; /* optional; the caller zeroes it */
+    uint32_t stride;      /* floats a row: at least the classes known when the call ends */
+    float *unfamiliar;    /* optional, from 0 to 1; only CompactGAHT writes it */
+} eht_answers;
+
+/* Answers each row, unless `answers` is NULL, and learns those with a label. `needed` is as above.
+ */
+eht_status eht_run(eht_model *model, const eht_rows *rows, const eht_answers *answers,
+                   uint64_t *needed);
+
+/* The category key of a word. It differs from every number that could serve as a code. */
+double eht_word_key(const char *utf8, size_t length);
+
+/* Looking inside. */
+
+typedef struct {
+    uint64_t bytes, rows_learned;
+    uint32_t n_numbers, n_nominals, n_categories, n_classes, n_trees;
+} eht_summary;
+
+void eht_summarize(const eht_model *model, eht_summary *summary);
+
+/* Categories are numbered in the order taught. Returns the key and sets the owning nominal. */
+double eht_category(const eht_model *model, uint32_t category, uint32_t *nominal);
+
+typedef enum { EHT_LEAF_DEACTIVATED, EHT_LEAF_HOEFFDING, EHT_LEAF_FAST } eht_leaf_state;
+typedef enum { EHT_NODE_LEAF, EHT_NODE_NUMBER, EHT_NODE_NOMINAL } eht_node_kind;
+
+typedef struct {
+    eht_node_kind kind;
+    uint32_t feature;
+    double value;      /* rows go right above this threshold, or if they have this category key */
+    int missing_right; /* the way taken by a row without the feature */
+    eht_leaf_state state;
+} eht_node;
+
+uint32_t eht_count_nodes(const eht_model *model, uint32_t tree);
+/* Fills eht_count_nodes() nodes in preorder and, if not NULL, a zeroed row of class weights each.
+ */
+eht_status eht_list_nodes(const eht_model *model, uint32_t tree, eht_node *nodes, double *weights);
+
+enum { EHT_MAX_PREDICTORS = 8 };
+
+/* Why a tree answered a row as it did. Evidence is in bits, for `answer` against `rival`. */
+typedef struct {
+    int32_t answer, rival; /* the two likeliest classes, or -1 */
+    uint32_t leaf;         /* in the order of eht_list_nodes() */
+    float predictors[EHT_MAX_PREDICTORS];
+    float *features; /* zeroed by the caller: one for each number, then each nominal */
+} eht_reasons;
+
+/* Explains the first row. */
+eht_status eht_explain(eht_model *model, const eht_rows *rows, uint32_t tree, eht_reasons *reasons);
+
+/* Storage. The bytes are the same on every machine; the caller adds a version and a checksum. */
+
+/* Sets *length to the bytes needed, and writes them if they fit in `capacity`. */
+eht_status eht_save(eht_model *model, uint8_t *buffer, size_t capacity, size_t *length);
+/* Checks every value, so any bytes are safe to pass. `config` is that of the saved model. */
+eht_status eht_load(const eht_config *config, const uint8_t *buffer, size_t length,
+                    eht_model **model);
 
 #endif

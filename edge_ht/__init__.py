@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from edge_ht.energy import EnergyMeter as EnergyMeter
     from edge_ht.files import read as read
+    from edge_ht.models import GAHT as GAHT
+    from edge_ht.models import LMHT as LMHT
+    from edge_ht.models import load as load
+    from edge_ht.models import simd as simd
 
 __version__ = "0.1.0"
 
@@ -13,6 +17,10 @@ __version__ = "0.1.0"
 _MODULES = {
     "EnergyMeter": "energy",
     "read": "files",
+    "GAHT": "models",
+    "LMHT": "models",
+    "load": "models",
+    "simd": "models",
 }
 __all__ = list(_MODULES)
 

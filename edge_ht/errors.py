@@ -9,6 +9,10 @@ class InputError(EdgeHTError, ValueError):
     """A row, file, argument or configuration is wrong; the message names the cause."""
 
 
+class InputTypeError(InputError, TypeError):
+    """A value has a type that cannot be used."""
+
+
 class LimitError(InputError):
     """Input is past a stated limit, or does not fit the memory budget."""
 

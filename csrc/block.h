@@ -1,0 +1,28 @@
+/* A run of encoded rows, each to be answered, learned or both, in order. Within a block the
+ * schema and the encoding stand still. */
+#ifndef EHT_BLOCK_H
+#define EHT_BLOCK_H
+
+#include "base.h"
+
+#define NO_ANSWER SIZE_MAX
+
+typedef struct {
+    const double *source; /* the caller's row */
+    size_t answer;        /* an index into the answers, or NO_ANSWER */
+    float weight;         /* 0 if the row is not learned */
+    uint32_t label;
+} step;
+
+typedef struct {
+    step *steps;
+    float *rows; /* number 0 of the first row */
+    uint32_t count, stride;
+    bool gaps; /* some number may be missing */
+} block;
+
+INLINE float *block_row(const block *self, uint32_t index) {
+    return self->rows + (size_t)index * self->stride;
+}
+
+#endif

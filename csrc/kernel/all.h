@@ -1,0 +1,13 @@
+/* Include after a vocabulary. Each file builds on those above it. */
+#include "../prune.h"
+#include "../simd/functions.h"
+
+#include "encode.h"
+#include "route.h"
+#include "statistics.h"
+
+#include "bayes.h"
+#include "gain.h"
+
+#define KERNEL(name)                                                                               \
+    { name, encode, refresh, find_split, run_bayes, explain_bayes }

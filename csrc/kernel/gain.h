@@ -1,0 +1,192 @@
+/* The split search: information gain for eight features at a time. Class weights are shares of
+ * what the leaf has seen itself. */
+
+enum { THRESHOLDS = 10 }; /* tried between a feature's extremes, as in MOA */
+
+typedef struct {
+    vf left, logs; /* the share that goes left; x log x summed over classes and sides */
+} tally;
+
+typedef struct {
+    const tree *owner;
+    const leaf *candidate;
+    float shares[EHT_MAX_CLASSES], entropy;
+    split *best;
+    int32_t place; /* of the best test, in the leaf's own row */
+} search;
+
+INLINE vf times_log(vf x) { return v_mul(x, v_log2(v_max(x, v_set(0x1p-40f)))); }
+
+INLINE void tally_class(tally *sums, vf share, vf part_left) {
+    vf left = v_mul(share, part_left);
+    sums->left = v_add(sums->left, left);
+    sums->logs = v_add(sums->logs, v_add(times_log(left), times_log(v_sub(share, left))));
+}
+
+INLINE vf merit_of(const search *state, tally sums) {
+    vf right = v_sub(v_set(1), sums.left);
+    vf merit = v_sub(v_add(sums.logs, v_set(state->entropy)),
+                     v_add(times_log(sums.left), times_log(right)));
+    vf least = v_set(state->owner->rules->predictor->least_branch);
+    return v_keep(v_less(least, v_min(sums.left, right)), merit);
+}
+
+INLINE float inverse_mass(const class_entry *entry) {
+    return entry->mass > 0 ? 1 / entry->mass : 0;
+}
+
+/* One class's view of a group of numbers. */
+typedef struct {
+    vf mean, inverse_deviation, low, high, present;
+} bell;
+
+INLINE bell bell_of(const class_entry *entry, uint32_t group) {
+    const gaussians *from = entry_gaussians(entry) + group;
+    vf weight = v_load(from->weight), low = v_load(from->low), high = v_load(from->high);
+    vf squares = v_mul_add(weight, v_set(0x1p-40f), v_add(v_load(from->squares), v_set(0x1p-60f)));
+    vmask unbounded = v_less(high, low);
+    vf present = v_min(v_div(weight, v_set(MAX(entry->mass, 0x1p-60f))), v_set(1));
+    return (bell){v_load(from->mean), v_sqrt(v_div(weight, squares)),
+                  v_select(unbounded, v_set(-FAR), low), v_select(unbounded, v_set(FAR), high),
+                  present};
+}
+
+INLINE vf part_below(const bell *curve, vf threshold) {
+    vf part = v_normal_cdf(v_mul(v_sub(threshold, curve->mean), curve->inverse_deviation));
+    part = v_select(v_less(threshold, curve->high), part, v_set(1));
+    return v_select(v_less(threshold, curve->low), v_zero(), v_mul(part, curve->present));
+}
+
+/* Keeps the best lane, and the best merit of any other feature. */
+INLINE void offer(search *state, vf merits, vf thresholds, vf missing_right, int32_t first_place) {
+    split *best = state->best;
+    if (!v_any(v_less(v_set(best->runner_up), merits))) return;
+    float merit[LANES];
+    v_store(merit, merits);
+    for (uint32_t i = 0; i < LANES; i++) {
+        if (!(merit[i] > best->runner_up)) continue;
+        int32_t place = first_place + (int32_t)i;
+        float threshold = v_lane(thresholds, i);
+        if (first_place < 0)
+            place =
+                -1 - (int32_t)state->owner->rules->encoder->categories.list[(int)threshold].nominal;
+        if (place != state->place) best->runner_up = MIN(merit[i], best->merit);
+        if (merit[i] <= best->merit) continue;
+        best->merit = merit[i];
+        best->test = (test){.threshold = threshold, .missing_right = v_lane(missing_right, i) != 0};
+        state->place = place;
+    }
+}
+
+/* Rows without the feature may go either way, and may be split from all the rest. */
+INLINE void search_gaussians(search *state, uint32_t group) {
+    const leaf *candidate = state->candidate;
+    vf low = v_set(FAR), high = v_set(-FAR), missing = v_zero();
+    for (uint32_t k = 0; k < candidate->n_classes; k++) {
+        const class_entry *entry = leaf_entry(candidate, k);
+        if (state->shares[k] == 0) continue;
+        const gaussians *from = entry_gaussians(entry) + group;
+        low = v_min(low, v_load(from->low));
+        high = v_max(high, v_load(from->high));
+        missing = v_max(missing, v_sub(v_set(entry->mass * 0.999f), v_load(from->weight)));
+    }
+    vmask has_range = v_less(low, high);
+    bool gaps = v_any(v_both(v_less(v_zero(), missing), v_less(low, v_set(FAR))));
+    if (!gaps && !v_any(has_range)) return;
+    vf width = v_keep(has_range, v_mul(v_sub(high, low), v_set(1.0f / (THRESHOLDS + 1))));
+    vf merits = v_zero(), thresholds = v_zero(), missing_right = v_zero();
+    for (int right = 0; right <= gaps; right++) {
+        int count = THRESHOLDS + right;
+        vf tried[THRESHOLDS + 1];
+        tally sums[THRESHOLDS + 1];
+        for (int t = 0; t < count; t++) {
+            tried[t] = t < THRESHOLDS ? v_mul_add(width, v_set((float)t + 1), low) : v_set(2 * FAR);
+            sums[t] = (tally){v_zero(), v_zero()};
+        }
+        for (uint32_t k = 0; k < candidate->n_classes; k++) {
+            if (state->shares[k] == 0) continue;
+            bell curve = bell_of(leaf_entry(candidate, k), group);
+            vf lacking = right ? v_zero() : v_sub(v_set(1), curve.present);
+            for (int t = 0; t < count; t++)
+                tally_class(&sums[t], v_set(state->shares[k]),
+                            v_add(part_below(&curve, tried[t]), lacking));
+        }
+        for (int t = 0; t < count; t++) {
+            vf merit = merit_of(state, sums[t]);
+            vmask better = v_less(merits, t < THRESHOLDS ? v_keep(has_range, merit) : merit);
+            merits = v_select(better, merit, merits);
+            thresholds = v_select(better, tried[t], thresholds);
+            missing_right = v_select(better, v_set((float)right), missing_right);
+        }
+    }
+    offer(state, merits, thresholds, missing_right, (int32_t)group * LANES);
+}
+
+/* A binary feature and one value of a nominal are alike: a count of the rows that go right. */
+INLINE vf search_counters(const search *state, uint32_t counter) {
+    const leaf *candidate = state->candidate;
+    tally sums = {v_zero(), v_zero()};
+    for (uint32_t k = 0; k < candidate->n_classes; k++) {
+        const class_entry *entry = leaf_entry(candidate, k);
+        if (state->shares[k] == 0) continue;
+        vf counts = v_load(entry_counters(entry, candidate->shape.gaussian) + counter);
+        tally_class(&sums, v_set(state->shares[k]),
+                    v_min(v_mul(counts, v_set(inverse_mass(entry))), v_set(1)));
+    }
+    return merit_of(state, sums);
+}
+
+/* Fills in the winner's feature, and how it deals each class. */
+static void describe_best(const search *state) {
+    const leaf *candidate = state->candidate;
+    const shape *form = &candidate->shape;
+    split *best = state->best;
+    int32_t place = state->place;
+    float left = 0, missing = 0;
+    for (uint32_t k = 0; k < candidate->n_classes; k++) {
+        const class_entry *entry = leaf_entry(candidate, k);
+        best->missing[k] = 0;
+        if (entry->mass == 0) {
+            best->left[k] = 0.5f;
+        } else if (place >= 0 && place < form->gaussian * LANES) {
+            bell curve = bell_of(entry, (uint32_t)place / LANES);
+            best->left[k] = v_lane(part_below(&curve, v_set(best->test.threshold)), place % LANES);
+            best->missing[k] = 1 - v_lane(curve.present, place % LANES);
+        } else {
+            float count =
+                place < 0 ? entry_categories(entry, form)[(int)best->test.threshold]
+                          : entry_counters(entry, form->gaussian)[place - form->gaussian * LANES];
+            best->left[k] = 1 - count / entry->mass;
+        }
+        left += state->shares[k] * best->left[k];
+        missing += state->shares[k] * best->missing[k];
+    }
+    best->test.feature =
+        (uint16_t)(place < 0 ? (uint32_t)(FIRST_NUMBER + place) : leaf_feature(candidate, place));
+    if (best->test.threshold > FAR) best->test.threshold = INFINITY;
+    /* With no evidence about them, rows that lack a number follow the crowd. */
+    if (place >= 0 && missing < 1e-4f) best->test.missing_right = left < 0.5f;
+}
+
+static void find_split(const tree *owner, const leaf *candidate, double seen, split *best) {
+    const shape *form = &candidate->shape;
+    search state;
+    state.owner = owner, state.candidate = candidate, state.best = best;
+    state.entropy = 0, state.place = INT32_MIN;
+    best->merit = best->runner_up = 0;
+    for (uint32_t k = 0; k < candidate->n_classes; k++) {
+        float share = (float)(leaf_entry(candidate, k)->seen / seen);
+        state.shares[k] = share > 0x1p-40f ? share : 0;
+        if (state.shares[k] > 0) state.entropy -= share * log2_of(share);
+    }
+    for (uint32_t group = 0; group < form->gaussian; group++) search_gaussians(&state, group);
+    uint32_t counter = 0;
+    for (int32_t lane = form->gaussian * LANES; lane < form->groups * LANES; lane += LANES) {
+        offer(&state, search_counters(&state, counter), v_set(0.5f), v_zero(), lane);
+        counter += LANES;
+    }
+    for (uint32_t number = 0; number < form->category_groups * LANES; number += LANES)
+        offer(&state, search_counters(&state, counter + number),
+              v_add(v_indexes(), v_set((float)number)), v_zero(), -1);
+    if (best->merit > 0) describe_best(&state);
+}

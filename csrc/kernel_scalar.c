@@ -1,0 +1,7 @@
+#include "kernel.h"
+
+#include "simd/scalar.h"
+
+#include "kernel/all.h"
+
+const kernel scalar_kernel = KERNEL("scalar");
