@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edge_ht.energy import EnergyMeter as EnergyMeter
+    from edge_ht.evaluation import evaluate as evaluate
     from edge_ht.files import read as read
     from edge_ht.models import GAHT as GAHT
     from edge_ht.models import LMHT as LMHT
@@ -16,6 +17,7 @@ __version__ = "0.1.0"
 # Each name's module is imported on first use, so a program pays only for what it uses.
 _MODULES = {
     "EnergyMeter": "energy",
+    "evaluate": "evaluation",
     "read": "files",
     "GAHT": "models",
     "LMHT": "models",

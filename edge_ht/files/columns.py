@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from edge_ht.errors import InputError, LimitError
@@ -22,11 +22,12 @@ class Block(NamedTuple):
     """Rows as the models take them. The next block may reuse its memory."""
 
     values: Any  # float64, rows x len(names); NaN is missing
-    names: list[str]
-    words: dict[int, list[str]]  # column j of `values` holds indexes into words[j]
+    names: Sequence[Any]
+    words: Mapping[int, Sequence[str]]  # column j of `values` holds indexes into words[j]
     codes: Any  # int32 indexes into `classes`; -1 for a row with no label
-    classes: list[str]
+    classes: Sequence[Any]
     position: int  # bytes of the file read so far
+    coded: Collection[int] = ()  # columns of `values` whose numbers stand for categories
     written: Any = None  # the rows as the file has them, if asked for
     key: str = ""  # which model the rows are for, where each device has its own
 
@@ -68,6 +69,7 @@ class Columns:
         self._file = file
         self.numeric_label = options.numeric_label
         self._words: dict[int, dict[str, int]] = {}
+        self._coded: list[int] = []
         self._codes: dict[str, int] = {}
         self._only: set[str] | None = None
         self._judged_classes = 0
@@ -111,6 +113,7 @@ class Columns:
     def number_slot(self, column: Column) -> int:
         if column.number_slot is None:
             column.number_slot = len(self.slot_names)
+            self._coded += [column.number_slot] * column.holds_codes
             self.slot_names.append(column.name)
         return column.number_slot
 
@@ -168,7 +171,8 @@ class Columns:
                 self._shown_words = {**self._shown_words, slot: list(words)}
         table = memoryview(values).cast("B")[: 8 * rows * width].cast("d", (rows, width))
         classes = list(self.classes)
-        return Block(table, self._shown_names, self._shown_words, codes, classes, position, written)
+        names, shown = self._shown_names, self._shown_words
+        return Block(table, names, shown, codes, classes, position, tuple(self._coded), written)
 
     def _judge_label(self) -> None:
         shown = self.classes[self.assumed_classes :]
