@@ -232,7 +232,7 @@ def load_config(path: str | Path) -> Config:
     path = Path(path).absolute()
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        _fill_in(document)
+        _fill_in(document, path)
         settings = msgspec.convert(document, Settings)
         config = Config(**msgspec.structs.asdict(settings), path=path)
         _check(config)
@@ -245,7 +245,7 @@ def load_config(path: str | Path) -> Config:
     return config
 
 
-def _fill_in(document: dict[str, Any]) -> None:
+def _fill_in(document: dict[str, Any], path: Path) -> None:
     """Accept what people leave out or write loosely."""
     sources = document.get("source")
     if isinstance(sources, dict):
@@ -254,8 +254,12 @@ def _fill_in(document: dict[str, Any]) -> None:
         if isinstance(source, dict) and "topic" in source:
             source.setdefault("type", "mqtt")
     broker = document.get("mqtt")
-    if isinstance(broker, dict) and broker.get("protocol") in (5, "5.0"):
-        broker["protocol"] = "5"
+    if isinstance(broker, dict):
+        if broker.get("protocol") in (5, "5.0"):
+            broker["protocol"] = "5"
+        beside = path.with_suffix(".password")  # which the unit hands over as a credential
+        if "username" in broker and beside.exists() and "CREDENTIALS_DIRECTORY" not in os.environ:
+            broker.setdefault("password_file", beside.name)
 
 
 def _has_key(source: SourceConfig) -> bool:

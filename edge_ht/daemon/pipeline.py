@@ -5,6 +5,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -27,9 +28,10 @@ class Learner(Protocol):
     fields: set[str]
     version: str | None
 
-    def answer(self, x: Row) -> tuple[str | None, dict[str, float], float | None]: ...
+    @property
+    def answer(self) -> Callable[[Row], tuple[str | None, dict[str, float], float | None]]: ...
 
-    def teach(self, key: str, x: Row, label: str, time: float, wall: float) -> None:
+    def teach(self, key: str, x: Row, label: str, time: float, wall: float, /) -> None:
         """Raises Rejected, with nothing learned, past a limit."""
 
 
@@ -217,8 +219,7 @@ class Pipeline:
         ):
             raise Rejected("too many classes")
         baselines = self.state.score.add(label, answer)
-        if context.keyed:
-            context.score.tally(label, answer, *baselines)
+        context.score.tally(label, answer, *baselines)
         if answer is not None and self._error_rose(answer != label):
             context.drifted.append(self.key)
 

@@ -1,5 +1,7 @@
 """The rows that a configuration makes, with no model, store or broker behind it."""
 
+import math
+
 from msgspec import Struct
 
 from edge_ht.daemon.config import Config
@@ -59,6 +61,11 @@ class Preview:
                 else:
                     self._pipeline(key).hear(route, run, now, wall)
         return self._take()
+
+    @property
+    def due(self) -> float:
+        """`tick` has nothing to give before this time."""
+        return min((pipeline.due for pipeline in self._pipelines.values()), default=math.inf)
 
     def tick(self, now: float, wall: float) -> list[Seen]:
         """The timed rows that are due."""
