@@ -36,6 +36,34 @@ const char *eht_simd_available(uint32_t index);
 /* Call while no model is running. */
 eht_status eht_simd_use(const char *name);
 
+/* Change detectors. Each watches the mean of a series, and starts afresh after it signals. */
+
+typedef struct eht_detector eht_detector;
+
+typedef enum { EHT_ADWIN, EHT_PAGE_HINKLEY } eht_detector_kind;
+
+typedef struct {
+    eht_detector_kind kind;
+    uint32_t period; /* values between ADWIN's tests, or before Page-Hinkley's first */
+    double delta;    /* ADWIN: a false alarm's chance, 1e-30 to 1; Page-Hinkley: change ignored */
+    double threshold, alpha; /* Page-Hinkley: the alarm level and the forgetting factor */
+    int rises, falls;        /* the changes to signal */
+} eht_detector_config;
+
+typedef struct {
+    double width, mean, variance; /* only ADWIN gives a variance */
+    int signalled;                /* by the last value */
+} eht_window;
+
+/* NULL without memory. */
+eht_detector *eht_detector_create(const eht_detector_config *config);
+void eht_detector_free(eht_detector *detector);
+/* 1 on a change, else 0; -1, with no effect, for NaN or a value beyond +-1e100. */
+int eht_detector_update(eht_detector *detector, double value);
+eht_window eht_detector_window(const eht_detector *detector);
+/* Saves the state if it fits, or loads it. Returns its length, or 0 if it is damaged. */
+size_t eht_detector_archive(eht_detector *detector, uint8_t *buffer, size_t capacity, int loading);
+
 /* Models. */
 
 typedef struct eht_model eht_model;

@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edge_ht.drift import ADWIN as ADWIN
+    from edge_ht.drift import PageHinkley as PageHinkley
     from edge_ht.energy import EnergyMeter as EnergyMeter
     from edge_ht.evaluation import evaluate as evaluate
     from edge_ht.files import read as read
@@ -16,6 +18,8 @@ __version__ = "0.1.0"
 
 # Each name's module is imported on first use, so a program pays only for what it uses.
 _MODULES = {
+    "ADWIN": "drift",
+    "PageHinkley": "drift",
     "EnergyMeter": "energy",
     "evaluate": "evaluation",
     "read": "files",
