@@ -1,6 +1,7 @@
 """edge-ht eval: test-then-train on a file."""
 
 import argparse
+import gc
 import json
 from contextlib import closing
 from pathlib import Path
@@ -62,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    gc.freeze()  # or each collection, and the one at exit, would walk all the imported modules
     _check_outputs(arguments)
     with Reader(arguments.file, file_options(arguments)) as file:
         reader, settings = _open(file, arguments)

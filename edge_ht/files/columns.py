@@ -63,6 +63,7 @@ class Columns:
         self.label: str | None = None
         self.slot_names: list[str] = []
         self.classes: list[str] = []
+        self.declared_classes: Collection[str] = ()  # classes, even if they read as no label
         self.assumed_classes = 0  # the first few, which no row need have shown
         self.rows = 0
         self.generation = 0  # of the words' numbers
@@ -149,6 +150,8 @@ class Columns:
 
     def code(self, cell: object) -> int:
         label = label_text(cell)
+        if label is None and cell in self.declared_classes:
+            label = str(cell)
         if label is None:
             return -1
         key = label.lower() if label.lower() in _SWITCHES else label

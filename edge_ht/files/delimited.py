@@ -13,6 +13,7 @@ from edge_ht.files.layout import Attribute, Layout
 from edge_ht.files.options import ReadOptions
 from edge_ht.files.scanner import CELL_MARK, ROW_MARK, Place, Scanner, split_rows
 from edge_ht.files.source import Source
+from edge_ht.files.spreadsheet import plain_text
 from edge_ht.values import TIMESTAMP, excluded_reason, parse_value
 
 _SAMPLE_ROWS = 200
@@ -72,11 +73,7 @@ class Delimited:
         if options.labelled:
             wanted = names[-1] if options.label is None else options.label
             columns.label = columns.find(wanted, names, "--label")
-            declared = self._attributes[names.index(columns.label)].type
-            if declared == "date":
-                raise columns.bad_label("holds timestamps")
-            columns.numeric_label |= declared == "nominal"
-            columns.assumed_classes = int(declared == "numeric")  # the zero of a sparse row
+            self._judge_label(names.index(columns.label))
         for wanted in options.keep:
             columns.all[columns.find(wanted, names, "--keep")].kept = True
         for wanted in options.ignore:
@@ -84,6 +81,15 @@ class Delimited:
         for index, column in enumerate(self._ordered):
             if column.name != columns.label and not column.reason:
                 self._judge(index, column)
+
+    def _judge_label(self, index: int) -> None:
+        columns, attribute = self.columns, self._attributes[index]
+        if attribute.type == "date":
+            raise columns.bad_label("holds timestamps")
+        columns.numeric_label |= attribute.type == "nominal"
+        columns.assumed_classes = int(attribute.type == "numeric")  # the zero of a sparse row
+        signs = ["-"] if "+" in self._sample[index] else []
+        columns.declared_classes = {*attribute.values, *signs} - {"?"}
 
     def _judge(self, index: int, column: Column) -> None:
         attribute = self._attributes[index]
@@ -137,7 +143,7 @@ class Delimited:
         return value
 
     def _meaning(self, index: int, cell: str, line: int) -> Place:
-        column = self._ordered[index]
+        column, cell = self._ordered[index], plain_text(cell)
         if column.name == self.columns.label:
             return 0, self.columns.code(cell)
         value = self._value(index, cell, line)
@@ -204,7 +210,9 @@ class Delimited:
             rows = split_rows(self._text(cells))
             for number, row in enumerate(rows):
                 for index, cell in enumerate(row):
-                    if "," in cell or self._decimals[index] == ",":
+                    if cell.startswith("'"):
+                        row[index] = plain_text(cell)
+                    elif "," in cell or self._decimals[index] == ",":
                         row[index] = self._respelled(index, cell, number)
             self._advance(result)
             yield from (dict(zip(names, row, strict=True)) for row in rows)

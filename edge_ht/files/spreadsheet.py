@@ -13,3 +13,8 @@ _SIGNED_NUMBER = re.compile(
 def spreadsheet_text(text: str) -> str:
     """Puts an apostrophe before text that would be taken for a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def plain_text(cell: str) -> str:
+    """Undoes `spreadsheet_text`, so that a file that edge_ht wrote reads back the same."""
+    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell

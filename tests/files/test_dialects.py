@@ -171,6 +171,8 @@ def test_another_encoding_is_refused_until_named(tmp_path, encoding):
             "x,y\n1,1\n2,1.0\n3,Yes\n4,yes\n",
             [({"x": i + 1}, y) for i, y in enumerate(["1", "1", "Yes", "Yes"])],
         ),
+        ("x,y\n1,+\n2,-\n", [({"x": 1}, "+"), ({"x": 2}, "-")]),
+        ("x,y\n1,'=a\n2,'b\n", [({"x": 1}, "=a"), ({"x": 2}, "'b")]),
         ("tags,y\na;b,c\na;d,c\n", [({"tags": "a;b"}, "c"), ({"tags": "a;d"}, "c")]),
     ],
 )

@@ -1,0 +1,205 @@
+"""edge-ht eval and edge-ht predict."""
+
+import csv
+import fcntl
+import gzip
+import io
+import json
+import os
+import pty
+import random
+import struct
+import subprocess
+import sys
+import termios
+
+import pytest
+
+import edge_ht
+from edge_ht.cli import main
+from edge_ht.evaluation import progress
+
+ROLLING = '[[rolling]]\nfields = ["level"]\nseconds = 90\nstatistics = ["change"]'
+
+
+def room(rows=600):
+    generator = random.Random(1)
+    lines = ["id,time,co2,mode,state"]
+    for i in range(rows):
+        co2 = generator.choice([450, 900]) + generator.randint(0, 500) / 10
+        label = "" if i % 10 == 9 else "occupied" if co2 > 700 else "empty"
+        mode = generator.choice(["eco", "boost"])
+        lines.append(f"{i},2024-03-01 {i // 60:02}:{i % 60:02},{co2},{mode},{label}")
+    return "\n".join(lines) + "\n"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "room.csv").write_text(room())
+
+    def run(line, status=0):
+        assert main(line.split()) == status
+        output = capfd.readouterr()
+        return output.err if status else json.loads(output.out) if "--json" in line else output.out
+
+    return run
+
+
+def test_the_report(cli):
+    report = cli("eval room.csv --json --model lmht --set grace_period=50 --save room.eht")
+    assert (report["rows"], report["rows_scored"]) == (600, 540)
+    assert min(report[key] for key in ("accuracy", "kappa", "kappa_m", "kappa_t")) > 0.95
+    assert report["file"]["features"] == {"co2": "number", "mode": "category"}
+    assert report["file"]["left_out"] == {"id": "an id", "time": "a timestamp"}
+    assert report["simd"] == edge_ht.simd()
+    assert report["energy"].keys() >= {"joules", "joules_per_row", "source", "measured"}
+    assert report["rows_per_s"] == pytest.approx(600 / report["seconds"])
+    assert report["ram_hours"] <= report["model_bytes"] / 2**30 * report["seconds"] / 3600
+    model = edge_ht.load("room.eht")
+    assert (model.kind, model.grace_period, model.rows_learned) == ("lmht", 50, 540)
+
+
+def test_the_summary_says_how_the_file_was_read(cli):
+    text = " ".join(cli("eval room.csv --ignore MODE --delay 3 --folds 2 --plot run.png").split())
+    for fact in [
+        "room.csv: CSV, commas, 600 rows",
+        "label state: empty, occupied (60 of the rows have none",
+        "features numbers: co2",
+        "left out id (an id) time (a timestamp) mode (ignored)",
+        "repeat the last label",
+        "mean of 2 folds, labels 3 rows late",
+    ]:
+        assert fact in text
+
+
+def test_a_packed_pipe_is_read_without_numpy():
+    script = "import sys; from edge_ht.cli import main; main(['eval', '-', '--json']);"
+    script += "assert not {'numpy', 'msgspec', 'tqdm'} & sys.modules.keys()"
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], input=gzip.compress(room().encode())
+    )
+    assert json.loads(output)["rows"] == 600
+
+
+def test_a_long_run_shows_progress_on_a_terminal(cli, monkeypatch):
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    with open(terminal, "w") as stderr, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stderr)
+        cli("eval room.csv")
+        assert b"% |" in os.read(screen, 4096)
+    os.close(screen)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--label co2", "'co2', is a continuous number"),
+        ("--model oak", "unknown model type 'oak'"),
+        ("--set size=1", "no argument 'size'"),
+        ("--set size", "KEY=VALUE"),
+        ("--folds 2 --save m.eht", "drop it to --save"),
+        ("--save room.csv", "is an input"),
+        ("--save nowhere/m.eht", "no folder nowhere"),
+        ("--time time", "only with --config"),
+    ],
+)
+def test_refusals(cli, options, message):
+    assert message in cli(f"eval room.csv {options}", status=1)
+
+
+def test_a_file_without_labels_saves_nothing(cli, tmp_path):
+    (tmp_path / "new.csv").write_text("x,y\n1,\n2,\n")
+    assert "'y', is missing in every row" in cli("eval new.csv --save m.eht", status=1)
+    assert not (tmp_path / "m.eht").exists()
+
+
+def test_predict_adds_what_the_model_answers(cli):
+    cli("eval room.csv --save room.eht")
+    model = edge_ht.load("room.eht")
+    rows = list(csv.DictReader(io.StringIO(cli("predict room.eht room.csv"))))
+    for row, original in zip(rows, csv.DictReader(io.StringIO(room())), strict=True):
+        label, odds, _ = model.answer_one({"co2": float(row["co2"]), "mode": row["mode"]})
+        assert float(row.pop("confidence")) == pytest.approx(odds[label], abs=6e-4)
+        assert row == {**original, "prediction": label}
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (
+            "=note,co2\n=1+1,-5\n@x,460\n",
+            ["'=note,co2,prediction", "'=1+1,-5,'=low", "'@x,460,'=low"],
+        ),
+        ('note,co2\n"-a,b",910\n', ["note,co2,prediction", '"\'-a,b",910,high']),
+        ("mode;co2\neco;910,5\n", ["mode;co2;prediction;confidence", "eco;910,5;high;"]),
+        (
+            "@relation r\n@attribute a real\n@attribute co2 real\n@data\n{1 910}\n",
+            ["a,co2,", "0,910,high"],
+        ),
+        ('{"co2": 910, "a": {"b": "x"}}\n', ['{"co2":910,"a":{"b":"x"},"prediction":"high","conf']),
+    ],
+)
+def test_predict_keeps_the_form_and_disarms_formulas(cli, tmp_path, text, lines):
+    (tmp_path / "old.csv").write_text("co2,y\n" + "-5,=low\n460,=low\n900,high\n920,high\n" * 50)
+    (tmp_path / "new").write_text(text)
+    cli("eval old.csv --save m.eht")
+    written = cli("predict m.eht new").splitlines()
+    assert [line[: len(start)] for line, start in zip(written, lines, strict=True)] == lines
+
+
+def test_predict_refuses_a_file_of_other_columns(cli, tmp_path):
+    cli("eval room.csv --save room.eht")
+    (tmp_path / "pump.csv").write_text("rpm,amps\n1,2\n")
+    assert "has rpm, amps, but the model was taught co2, mode" in cli(
+        "predict room.eht pump.csv", 1
+    )
+
+
+def configure(tmp_path, top="", tables=""):
+    text = f'name = "room"\n{top}\n[mqtt]\n[[source]]\ntopic = "room"\n{tables}\n'
+    (tmp_path / "room.toml").write_text(text)
+
+
+def test_a_plain_configuration_gives_the_plain_model(cli, tmp_path):
+    configure(tmp_path, tables='[label]\nfield = "state"\n[model]\ntype = "lmht"')
+    cli("eval room.csv --config room.toml --save piped.eht")
+    cli("eval room.csv --model lmht --save plain.eht")
+    assert (tmp_path / "piped.eht").read_bytes() == (tmp_path / "plain.eht").read_bytes()
+
+
+@pytest.mark.parametrize("stamp", ["{0}/03/2024,{1:02}:{2:02}", "2024-03-{0:02},{1}:{2:02}"])
+def test_rolling_features_take_their_time_from_the_file(cli, tmp_path, stamp):
+    generator, lines, level = random.Random(1), ["Date,Time,level,trend"], 0
+    for i in range(1500):
+        level += (step := generator.choice([-1, 1]))
+        lines.append(f"{stamp.format(13 + i // 1440, i // 60 % 24, i % 60)},{level},{step}")
+    (tmp_path / "tank.csv").write_text("\n".join(lines))
+    configure(tmp_path, tables=ROLLING)
+    report = cli("eval tank.csv --config room.toml --model lmht --json")
+    assert report["file"]["time"] == ["Date", "Time"]
+    assert report["accuracy"] > 0.95 > 0.6 > cli("eval tank.csv --model lmht --json")["accuracy"]
+
+
+def test_a_date_that_reads_two_ways_needs_an_option(cli, tmp_path):
+    (tmp_path / "tank.csv").write_text("when,level,y\n01/02/2024 10:00,1,a\n")
+    configure(tmp_path, tables=ROLLING)
+    assert "row 1, column 'when'" in cli("eval tank.csv --config room.toml", status=1)
+    assert cli("eval tank.csv --config room.toml --day-first --json")["rows"] == 1
+
+
+def test_rows_on_a_timer(cli, tmp_path):
+    configure(tmp_path, tables="[rows]\nevery = 20")
+    assert cli("eval room.csv --config room.toml --json")["rows"] == 599 * 3
+
+
+def test_each_key_has_its_own_model(cli, tmp_path):
+    rows = (f"{'ab'[i % 2]},{i // 2 % 2},{(i + i // 2) % 2}\n" for i in range(150))
+    (tmp_path / "fleet.csv").write_text("device,x,y\n" + "".join(rows))
+    configure(tmp_path, top='key_field = "device"')
+    report = cli("eval fleet.csv --config room.toml --model lmht --json")
+    assert (report["keys"], report["rows"], report["file"]["features"]) == (2, 150, {"x": "number"})
+    assert report["accuracy"] > 0.9
+    assert "shared_model" in cli("eval fleet.csv --config room.toml --save m.eht", status=1)
