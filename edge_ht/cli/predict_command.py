@@ -38,18 +38,22 @@ def _absent(model: Model, reader: Reader) -> list[str]:
     return [name for name in map(str, model.feature_names) if name not in reader.columns.all]
 
 
+def _writer(model: Model, reader: Reader, output: TextIO) -> CsvWriter | JsonLinesWriter:
+    """For a reader that has shown its first rows."""
+    names = list(reader.columns.all)
+    if 0 < len(model.feature_names) == len(_absent(model, reader)):
+        wanted = listed(model.feature_names)
+        raise InputError(f"{reader.name} has {listed(names)}, but the model was taught {wanted}")
+    if reader.layout is None:
+        return JsonLinesWriter(output, names)
+    return CsvWriter(output, names, reader.layout.separator, reader.decimal)
+
+
 def _label(model: Model, reader: Reader, output: TextIO) -> None:
-    writer: CsvWriter | JsonLinesWriter
-    if layout := reader.layout:
-        writer = CsvWriter(output, layout.names, layout.separator, reader.describe()["decimal"])
-    else:
-        writer = JsonLinesWriter(output)
-    labels = [str(label) for label in model.labels]
+    labels, writer = [str(label) for label in model.labels], None
     with closing(reader.blocks(written=True)) as blocks:
-        for number, block in enumerate(blocks):
-            if number == 0 and 0 < len(model.feature_names) == len(_absent(model, reader)):
-                wanted, found = listed(model.feature_names), listed(reader.columns.all)
-                raise InputError(f"{reader.name} has {found}, but the model was taught {wanted}")
+        for block in blocks:
+            writer = writer or _writer(model, reader, output)
             table = Table(block.values, block.names, block.words, block.coded)
             outcome = model.run(table, proba=True)
             best = np.asarray(outcome.probabilities).reshape(-1, outcome.stride).max(axis=1)

@@ -207,10 +207,11 @@ class Columns:
         }
 
     def bad_label(self, fault: str, advice: str = "") -> InputError:
-        others = [name for name in self.all if name != self.label]
+        others = [name for name in self.all if name != self.label] or ["none"]
         return InputError(
             f"{self._file}: the label, {self.label!r}, {fault}, but a label must name a class. "
-            f"Choose the column that does with --label ({listed(others)}), or add one.{advice}"
+            f"If another column does, choose it with --label (the others are {listed(others)}); "
+            f"if none does, add one.{advice}"
         )
 
 

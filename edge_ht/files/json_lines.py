@@ -1,5 +1,6 @@
 """The rows of a JSON Lines file, decoded as the daemon decodes a message."""
 
+import json
 import re
 from collections.abc import Iterator, Set
 from typing import Any
@@ -24,7 +25,8 @@ _SHAPED_LINES = 16  # of those decoded at a time
 _MOST_SHAPES = 32
 _SCALAR = re.compile(rb'"(?:[^"\\]|\\.)*"(?P<is_key>\s*:)?|[-+.\w]+')
 _BLANKS = b" \t\r\n\0,"
-_NOT_DATA = re.compile(rb"$|//|#|```|[\[\]]$")
+_OBJECTS = re.compile(rb"\{|\[\s*\{")
+_NOT_DATA = re.compile(rb"$|//|#|```|\[?\]?$")
 
 
 class JsonLines:
@@ -81,7 +83,7 @@ class JsonLines:
         while written := source.next_line():
             line, rows = written.strip(_BLANKS), []
             try:
-                if line.startswith((b"{", b"[")) and line != b"[":
+                if _OBJECTS.match(line):
                     rows = decode(line, "json", None, _LIMITS, verbatim)[0]
                 elif not _NOT_DATA.match(line):
                     raise Rejected("not a JSON object")
@@ -118,7 +120,8 @@ class JsonLines:
                 result, values, codes = self._scanner.values(text)
                 source.advance(result.consumed, result.lines)
                 if result.rows:
-                    yield self.columns.block(values, codes, source.position)
+                    objects = _scanned_objects(text[: result.consumed]) if written else None
+                    yield self.columns.block(values, codes, source.position, objects)
                 if result.status == lib.EHT_SCAN_OK:
                     continue
                 lines = 1 if result.rows >= _WORTH_SCANNING else _DECODED_LINES
@@ -126,15 +129,16 @@ class JsonLines:
 
     def _decode_block(self, lines: int, written: bool) -> list[Block]:
         label, packer = self.columns.label, Packer(self.columns, judge=True)
-        objects: list[Row] = []
+        objects: list[str] = []
         for number, (line, rows) in enumerate(self._decoded({label} if label else frozenset()), 1):
             names = list(rows[0])
             for row in rows:
                 cell = row.pop(label, None) if label else None
                 packer.add(row, cell)
+            is_object = line.startswith(b"{")
             if written:
-                objects += _objects(line)
-            elif number <= _SHAPED_LINES and len(self._shapes) < _MOST_SHAPES and line[:1] == b"{":
+                objects += [line.decode()] if is_object else map(json.dumps, _objects(line))
+            if is_object and number <= _SHAPED_LINES and len(self._shapes) < _MOST_SHAPES:
                 self._learn_shape(line, names)
             if number == lines or packer.full:
                 break
@@ -165,8 +169,14 @@ class JsonLines:
         return self.columns.place(column, parse_value(text))
 
 
+def _scanned_objects(text: memoryview) -> list[str]:
+    lines = (line.strip(_BLANKS) for line in bytes(text).splitlines())
+    return [line.decode(errors="replace") for line in lines if line.startswith(b"{")]
+
+
 def _objects(line: bytes) -> list[Row]:
     document = parse_json(line)
     if isinstance(document, dict):
         return [document]
-    return document if isinstance(document[0], dict) else [{"value": document}]
+    rows: list[Row] = document
+    return rows

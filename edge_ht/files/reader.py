@@ -63,6 +63,10 @@ class Reader:
             self._source.close()
 
     @property
+    def decimal(self) -> str:
+        return self._rows.decimal
+
+    @property
     def position(self) -> int:
         return self._source.position
 
@@ -117,7 +121,7 @@ class Reader:
             "name": self.name,
             "format": self.format,
             "separator": self.layout and self.layout.separator,
-            "decimal": self._rows.decimal,
+            "decimal": self.decimal,
             "header_line": self.layout and self.layout.header_line,
             **columns,
             "notes": self._rows.notes + columns["notes"],

@@ -17,4 +17,5 @@ def spreadsheet_text(text: str) -> str:
 
 def plain_text(cell: str) -> str:
     """Undoes `spreadsheet_text`, so that a file that edge_ht wrote reads back the same."""
-    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell
+    rest = cell[1:]
+    return rest if cell[:1] == "'" and rest[:1].strip() and spreadsheet_text(rest) == cell else cell

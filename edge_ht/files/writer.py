@@ -1,6 +1,7 @@
 """Writes a file's rows again, with a predicted label and its confidence added."""
 
 import csv
+import json
 import re
 from collections.abc import Sequence
 from typing import Any, TextIO
@@ -25,15 +26,12 @@ class CsvWriter:
         self._format_row = csv.writer(_Echo(), delimiter=separator).writerow
         decimal = "." if decimal == separator else decimal
         self._confidences = [f"{i / STEPS:.3f}".replace(".", decimal) for i in range(STEPS + 1)]
-        self._header: list[str] | None = distinct_names([*names, *ADDED])
+        output.write(self._line(distinct_names([*names, *ADDED])) + "\n")
 
     def write(
         self, written: Any, labels: Sequence[str], codes: list[int], confidences: list[int]
     ) -> None:
         separator, shares = self._separator, self._confidences
-        if self._header:
-            self._output.write(self._line(self._header) + "\n")
-            self._header = None
         if any(mark in written for mark in (separator, '"', "\n", "\r")):
             lines = [self._line(row) for row in split_rows(written)]
         else:
@@ -56,18 +54,15 @@ class _Echo:
 
 
 class JsonLinesWriter:
-    def __init__(self, output: TextIO) -> None:
-        import msgspec
-
+    def __init__(self, output: TextIO, names: list[str]) -> None:
         self._output = output
-        self._encode = msgspec.json.Encoder().encode_lines
+        self._names = [json.dumps(name) for name in distinct_names([*names, *ADDED])[-2:]]
+        self._endings = [f", {self._names[1]}: {i / STEPS}}}\n" for i in range(STEPS + 1)]
 
     def write(
         self, written: Any, labels: Sequence[str], codes: list[int], confidences: list[int]
     ) -> None:
-        for row, code, confidence in zip(written, codes, confidences, strict=True):
-            for name, value in zip(ADDED, (labels[code], confidence / STEPS), strict=True):
-                while name in row:
-                    name += "_2"
-                row[name] = value
-        self._output.write(self._encode(written).decode())
+        """`written` holds each row's object as text."""
+        fields, endings = [f", {self._names[0]}: {json.dumps(x)}" for x in labels], self._endings
+        rows = zip(written, codes, confidences, strict=True)
+        self._output.write("".join([f"{row[:-1]}{fields[c]}{endings[s]}" for row, c, s in rows]))

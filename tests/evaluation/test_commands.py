@@ -86,7 +86,7 @@ def test_a_long_run_shows_progress_on_a_terminal(cli, monkeypatch):
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     monkeypatch.setattr(progress, "_PATIENCE", 0)
-    with open(terminal, "w") as stderr, monkeypatch.context() as patch:
+    with os.fdopen(terminal, "w") as stderr, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stderr)
         cli("eval room.csv")
         assert b"% |" in os.read(screen, 4096)
@@ -139,7 +139,10 @@ def test_predict_adds_what_the_model_answers(cli):
             "@relation r\n@attribute a real\n@attribute co2 real\n@data\n{1 910}\n",
             ["a,co2,", "0,910,high"],
         ),
-        ('{"co2": 910, "a": {"b": "x"}}\n', ['{"co2":910,"a":{"b":"x"},"prediction":"high","conf']),
+        (
+            '{"co2": 910, "a": {"b": "x"}}\n',
+            ['{"co2": 910, "a": {"b": "x"}, "prediction": "high", "conf'],
+        ),
     ],
 )
 def test_predict_keeps_the_form_and_disarms_formulas(cli, tmp_path, text, lines):
@@ -148,6 +151,17 @@ def test_predict_keeps_the_form_and_disarms_formulas(cli, tmp_path, text, lines)
     cli("eval old.csv --save m.eht")
     written = cli("predict m.eht new").splitlines()
     assert [line[: len(start)] for line, start in zip(written, lines, strict=True)] == lines
+
+
+def test_predict_keeps_each_json_row_with_its_answer(cli, tmp_path):
+    cli("eval room.csv --save room.eht")
+    rows = [{"n": i, "co2": [460, 920][i % 3 == 0], "prediction": "old"} for i in range(3000)]
+    lines = [*map(json.dumps, rows[:999]), "", "# note", json.dumps(rows[999:1009])]
+    (tmp_path / "new").write_text("\r\n".join([*lines, *map(json.dumps, rows[1009:])]))
+    written = [json.loads(line) for line in cli("predict room.eht new").splitlines()]
+    assert min(row.pop("confidence") for row in written) > 0.5
+    labels = {460: "empty", 920: "occupied"}
+    assert written == [{**row, "prediction_4": labels[row["co2"]]} for row in rows]
 
 
 def test_predict_refuses_a_file_of_other_columns(cli, tmp_path):
