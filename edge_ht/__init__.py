@@ -32,6 +32,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> object:
+    if name in ("river", "sklearn"):
+        return importlib.import_module(f"edge_ht.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"edge_ht.{_MODULES[name]}"), name)

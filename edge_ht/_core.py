@@ -52,8 +52,7 @@ def use_simd(name: str) -> None:
         raise InputError(f"EDGE_HT_SIMD: this CPU has no {name!r} kernel; choose {choices}")
 
 
-_rows.connect(
-    *(address_of(ffi.addressof(lib, name)) for name in ("eht_run", "eht_word_key", "eht_summarize"))
-)
+_FOR_ROWS = "eht_run", "eht_word_key", "eht_summarize", "eht_category"
+_rows.connect(*(address_of(ffi.addressof(lib, name)) for name in _FOR_ROWS))
 if forced := os.environ.get("EDGE_HT_SIMD"):
     use_simd(forced.lower())

@@ -1,8 +1,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-def connect(run: int, word_key: int, summarize: int, /) -> None: ...
-def factorize(items: int, count: int, size: int, codes: int, firsts: int, /) -> int: ...
+SHOWN_WORD_LENGTH: int
+scalar_types: set[type]
+
+def connect(run: int, word_key: int, summarize: int, category: int, /) -> None: ...
+def factorize_bytes(items: bytes, size: int, /) -> tuple[bytearray, bytes]: ...
+def factorize_objects(items: tuple[Any, ...], /) -> tuple[bytearray, list[Any]]: ...
 
 class RowPath:
     _busy: int
@@ -19,5 +23,6 @@ class RowPath:
         coded: dict[Any, int],
         classes: dict[Any, int],
         labels: list[Any],
+        words: list[str | None],
         /,
     ) -> None: ...

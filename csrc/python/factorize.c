@@ -1,6 +1,8 @@
-/* Numbers the distinct items of an array. numpy.unique sorts, which takes longer than learning. */
+/* Numbers the distinct items of a column, in the order first met. numpy.unique sorts, which takes
+ * longer than learning. Both functions return (int32 codes as a bytearray, the distinct items). */
 #include <Python.h>
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -16,23 +18,23 @@ static inline uint64_t hash_of(const char *item, size_t size) {
 
 /* Returns the number of distinct items, or -1 without memory. */
 static inline __attribute__((always_inline)) int32_t
-number_items(const char *items, size_t count, size_t size, int32_t *codes, int32_t *firsts) {
+number_items(const char *items, size_t count, size_t size, int32_t *codes, char *distinct) {
     int32_t n_distinct = 0, *table = NULL; /* codes plus 1, by open addressing */
     size_t mask = 0;
     for (size_t i = 0, at; i < count; i++) {
         if ((size_t)n_distinct * 4 >= mask) {
             free(table);
-            mask = mask ? mask * 4 + 3 : 1023;
+            mask = mask ? mask * 4 + 3 : 255;
             if (!(table = calloc(mask + 1, sizeof *table))) return -1;
             for (int32_t code = 0; code < n_distinct; table[at & mask] = ++code)
-                for (at = hash_of(items + firsts[code] * size, size) >> 32; table[at & mask];) at++;
+                for (at = hash_of(distinct + code * size, size) >> 32; table[at & mask];) at++;
         }
         const char *item = items + i * size;
         at = hash_of(item, size) >> 32;
-        while (table[at & mask] && memcmp(item, items + firsts[table[at & mask] - 1] * size, size))
+        while (table[at & mask] && memcmp(item, distinct + (table[at & mask] - 1) * size, size))
             at++;
         if (!table[at & mask]) {
-            firsts[n_distinct] = (int32_t)i;
+            memcpy(distinct + n_distinct * size, item, size);
             table[at & mask] = ++n_distinct;
         }
         codes[i] = table[at & mask] - 1;
@@ -41,15 +43,55 @@ number_items(const char *items, size_t count, size_t size, int32_t *codes, int32
     return n_distinct;
 }
 
-/* factorize(items, count, item size, codes, firsts), arrays by address. Items are equal if their
- * bytes are. Writes each item's code and each code's first position; returns how many codes. */
-PyObject *factorize(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    unsigned long long items, codes, firsts;
-    int count, size;
-    if (!PyArg_ParseTuple(arguments, "KiiKK", &items, &count, &size, &codes, &firsts)) return NULL;
+static PyObject *new_codes(Py_ssize_t count) {
+    if (count > INT32_MAX / 4) return PyErr_NoMemory();
+    return PyByteArray_FromStringAndSize(NULL, count * 4);
+}
+
+/* factorize_bytes(items, item size): items are equal if their bytes are. */
+PyObject *factorize_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *items;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "Sn", &items, &size)) return NULL;
+    Py_ssize_t count = size > 0 ? PyBytes_Size(items) / size : 0;
+    PyObject *codes = new_codes(count), *result = NULL;
+    if (!codes) return NULL;
+    char *distinct = malloc(count * size + 1); /* only the pages used become resident */
 #define NUMBER(bytes)                                                                              \
-    number_items((char *)(uintptr_t)items, (size_t)count, bytes, (int32_t *)(uintptr_t)codes,      \
-                 (int32_t *)(uintptr_t)firsts)
-    int32_t n_distinct = size == 8 ? NUMBER(8) : size == 4 ? NUMBER(4) : NUMBER((size_t)size);
-    return n_distinct < 0 ? PyErr_NoMemory() : PyLong_FromLong(n_distinct);
+    number_items(PyBytes_AsString(items), count, bytes, (int32_t *)PyByteArray_AsString(codes),    \
+                 distinct)
+    int32_t found = !distinct ? -1 : size == 8 ? NUMBER(8) : size == 4 ? NUMBER(4) : NUMBER(size);
+    result = found < 0
+                 ? PyErr_NoMemory()
+                 : Py_BuildValue("ON", codes, PyBytes_FromStringAndSize(distinct, found * size));
+    free(distinct);
+    Py_DECREF(codes);
+    return result;
+}
+
+/* Returns an object's code, or -1 with an error. One that cannot be hashed gets a new code. */
+static Py_ssize_t code_of(PyObject *item, PyObject *known, PyObject *distinct) {
+    if (PyFloat_CheckExact(item) && isnan(PyFloat_AsDouble(item))) item = Py_None;
+    PyObject *code = PyDict_GetItem(known, item);
+    if (code) return PyLong_AsSsize_t(code);
+    Py_ssize_t next = PyList_Size(distinct);
+    if (PyList_Append(distinct, item) || !(code = PyLong_FromSsize_t(next))) return -1;
+    if (PyDict_SetItem(known, item, code)) PyErr_Clear();
+    Py_DECREF(code);
+    return next;
+}
+
+/* factorize_objects(tuple): items are equal as a dict's keys are, and NaN becomes None. */
+PyObject *factorize_objects(PyObject *Py_UNUSED(module), PyObject *items) {
+    Py_ssize_t count = PyTuple_Size(items), code = 0;
+    if (count < 0) return NULL;
+    PyObject *codes = new_codes(count), *known = PyDict_New(), *distinct = PyList_New(0);
+    int32_t *written = codes && known && distinct ? (int32_t *)PyByteArray_AsString(codes) : NULL;
+    for (Py_ssize_t i = 0; written && code >= 0 && i < count; i++)
+        written[i] = (int32_t)(code = code_of(PyTuple_GetItem(items, i), known, distinct));
+    PyObject *result = written && code >= 0 ? PyTuple_Pack(2, codes, distinct) : NULL;
+    Py_XDECREF(codes);
+    Py_XDECREF(known);
+    Py_XDECREF(distinct);
+    return result;
 }

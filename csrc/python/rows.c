@@ -1,4 +1,4 @@
-/* edge_ht._rows: the two loops over Python objects that cffi would leave to the interpreter.
+/* edge_ht._rows: the loops over Python objects that cffi would leave to the interpreter.
  *
  * RowPath is the base class of every model. It reads a dict straight into a row for the core, and
  * hands anything unusual (a new name or label, a rare type, an error, a model that another thread
@@ -16,10 +16,14 @@
 static __typeof__(eht_run) *run;
 static __typeof__(eht_word_key) *word_key;
 static __typeof__(eht_summarize) *summarize;
+static __typeof__(eht_category) *category_key;
+
+/* NumPy's scalar types, added by Python as it meets them. Reading one runs no Python code. */
+static PyObject *scalar_types;
 
 /* What a call returns; the Python side has the same numbers. */
 enum { NOTHING, LABEL, PROBABILITIES, ANSWER };
-enum { ABSENT = INT32_MIN };
+enum { ABSENT = INT32_MIN, SHOWN_WORD_LENGTH = 80 };
 
 /* Dicts from one source repeat the same key objects in the same order. */
 typedef struct {
@@ -30,24 +34,43 @@ typedef struct {
 typedef struct {
     PyObject base;
     eht_model *core;
-    PyObject *numbers, *nominals, *coded, *classes, *labels; /* see models/names.py */
+    PyObject *numbers, *nominals, *coded, *classes, *labels, *words; /* see models/names.py */
     remembered_key *keys;
     double *row;
-    uint32_t n_numbers, n_columns, n_categories;
+    uint32_t n_numbers, n_columns; /* that `keys` and `row` were made for */
     int busy;
 } row_path;
 
-static void detach(row_path *self) {
-    self->core = NULL;
-    for (uint32_t i = 0; self->keys && i < self->n_columns; i++) Py_XDECREF(self->keys[i].key);
+static void forget_columns(row_path *self) {
+    for (uint32_t i = 0; i < self->n_columns; i++) Py_XDECREF(self->keys[i].key);
     PyMem_Free(self->keys);
     PyMem_Free(self->row);
     self->keys = NULL, self->row = NULL;
+    self->n_numbers = self->n_columns = 0;
+}
+
+/* Makes room for the features that the model now has. False without memory. */
+static bool fit_columns(row_path *self) {
+    Py_ssize_t n_numbers = PyDict_Size(self->numbers);
+    Py_ssize_t n_columns = n_numbers + PyDict_Size(self->nominals);
+    if ((size_t)n_columns == self->n_columns) return true;
+    forget_columns(self);
+    self->keys = PyMem_Calloc(n_columns, sizeof *self->keys);
+    self->row = PyMem_Calloc(n_columns, sizeof *self->row);
+    if (!self->keys || !self->row) return false;
+    self->n_numbers = (uint32_t)n_numbers, self->n_columns = (uint32_t)n_columns;
+    return true;
+}
+
+static void detach(row_path *self) {
+    self->core = NULL;
+    forget_columns(self);
     Py_CLEAR(self->numbers);
     Py_CLEAR(self->nominals);
     Py_CLEAR(self->coded);
     Py_CLEAR(self->classes);
     Py_CLEAR(self->labels);
+    Py_CLEAR(self->words);
 }
 
 static void dealloc(PyObject *self) {
@@ -59,25 +82,18 @@ static void dealloc(PyObject *self) {
 
 static PyObject *attach(row_path *self, PyObject *arguments) {
     unsigned long long address;
-    PyObject *numbers, *nominals, *coded, *classes, *labels;
-    if (!PyArg_ParseTuple(arguments, "KO!O!O!O!O!", &address, &PyDict_Type, &numbers, &PyDict_Type,
-                          &nominals, &PyDict_Type, &coded, &PyDict_Type, &classes, &PyList_Type,
-                          &labels))
+    PyObject *numbers, *nominals, *coded, *classes, *labels, *words;
+    if (!PyArg_ParseTuple(arguments, "KO!O!O!O!O!O!", &address, &PyDict_Type, &numbers,
+                          &PyDict_Type, &nominals, &PyDict_Type, &coded, &PyDict_Type, &classes,
+                          &PyList_Type, &labels, &PyList_Type, &words))
         return NULL;
     detach(self);
-    eht_summary summary;
-    summarize((eht_model *)(uintptr_t)address, &summary);
-    self->n_numbers = summary.n_numbers;
-    self->n_columns = summary.n_numbers + summary.n_nominals;
-    self->n_categories = summary.n_categories;
-    self->keys = PyMem_Calloc(self->n_columns, sizeof *self->keys);
-    self->row = PyMem_Calloc(self->n_columns, sizeof *self->row);
-    if (!self->keys || !self->row) return PyErr_NoMemory();
     self->numbers = Py_NewRef(numbers);
     self->nominals = Py_NewRef(nominals);
     self->coded = Py_NewRef(coded);
     self->classes = Py_NewRef(classes);
     self->labels = Py_NewRef(labels);
+    self->words = Py_NewRef(words);
     self->core = (eht_model *)(uintptr_t)address;
     return Py_NewRef(Py_None);
 }
@@ -92,33 +108,48 @@ static int32_t place_in(PyObject *nominals, PyObject *key) {
     return index == ABSENT ? ABSENT : -1 - index;
 }
 
+static bool is_scalar(PyObject *item) {
+    return PySet_Contains(scalar_types, (PyObject *)Py_TYPE(item)) > 0;
+}
+
+/* Sets *value to a number, NaN or a word's key. False if the item needs Python. */
+static bool read_value(PyObject *item, double *value, bool *word) {
+    *word = false;
+    if (PyFloat_CheckExact(item)) {
+        *value = PyFloat_AsDouble(item);
+    } else if (item == Py_None) {
+        *value = NAN;
+    } else if (PyLong_Check(item)) {
+        *value = PyLong_AsDouble(item);
+    } else if ((*word = PyUnicode_Check(item))) {
+        Py_ssize_t length;
+        const char *text = PyUnicode_AsUTF8AndSize(item, &length);
+        *value = text ? word_key(text, (size_t)length) : -1;
+    } else if (is_scalar(item) || PyFloat_Check(item)) {
+        *value = PyFloat_AsDouble(item);
+    } else {
+        return false;
+    }
+    return *value != -1 || !PyErr_Occurred();
+}
+
 /* False if the row needs Python. Runs no Python code, so no other thread can step in. */
 static bool read_row(row_path *self, PyObject *x, bool learning) {
+    if (!fit_columns(self)) return false;
     for (uint32_t i = 0; i < self->n_columns; i++) self->row[i] = NAN;
     PyObject *key, *item;
-    Py_ssize_t cursor = 0;
-    for (uint32_t position = 0; PyDict_Next(x, &cursor, &key, &item); position++) {
-        double value = NAN;
-        bool word = false;
-        if (PyFloat_CheckExact(item) || PyLong_Check(item) ||
-            (!(word = PyUnicode_Check(item)) && PyFloat_Check(item))) {
-            value = PyFloat_CheckExact(item) || !PyLong_Check(item) ? PyFloat_AsDouble(item)
-                                                                    : PyLong_AsDouble(item);
-            if (value == -1 && PyErr_Occurred()) return false;
-        } else if (word) {
-            Py_ssize_t length;
-            const char *text = PyUnicode_AsUTF8AndSize(item, &length);
-            if (!text) return false;
-            value = word_key(text, (size_t)length);
-        } else if (item != Py_None) {
-            return false;
-        }
+    Py_ssize_t cursor = 0, size = PyDict_Size(x);
+    for (uint32_t position = 0; size-- && PyDict_Next(x, &cursor, &key, &item); position++) {
+        double value;
+        bool word;
+        if (!read_value(item, &value, &word)) return false;
         remembered_key *last = !word && position < self->n_columns ? &self->keys[position] : NULL;
         int32_t place;
         if (last && last->key == key) {
             place = last->place;
         } else {
-            if (!PyUnicode_CheckExact(key) && !PyLong_CheckExact(key)) return false;
+            if (!PyUnicode_CheckExact(key) && !PyLong_CheckExact(key) && !is_scalar(key))
+                return false;
             place = word ? place_in(self->nominals, key) : index_in(self->numbers, key);
             if (place == ABSENT && !word) place = place_in(self->coded, key);
             if (place == ABSENT && learning && isfinite(value)) return false;
@@ -133,60 +164,81 @@ static bool read_row(row_path *self, PyObject *x, bool learning) {
     return true;
 }
 
+/* Returns a category's word if the row has it, else None. */
+static PyObject *word_in(PyObject *x, double wanted) {
+    PyObject *item;
+    for (Py_ssize_t cursor = 0; PyDict_Next(x, &cursor, NULL, &item);) {
+        double key;
+        bool word;
+        if (read_value(item, &key, &word) && word && key == wanted)
+            return PyUnicode_Substring(item, 0, SHOWN_WORD_LENGTH);
+    }
+    return Py_NewRef(Py_None);
+}
+
+/* Names the categories that a row has just brought, before another thread can see them. */
+static bool name_categories(row_path *self, PyObject *x) {
+    eht_summary summary;
+    summarize(self->core, &summary);
+    for (uint32_t i = (uint32_t)PyList_Size(self->words); i < summary.n_categories; i++) {
+        PyObject *word = word_in(x, category_key(self->core, i, &(uint32_t){0}));
+        bool failed = !word || PyList_Append(self->words, word);
+        Py_XDECREF(word);
+        if (failed) return false;
+    }
+    return true;
+}
+
+/* The probabilities sum to 1 in doubles, as River expects. */
 static PyObject *by_label(PyObject *labels, const float *probabilities, Py_ssize_t count) {
+    double total = 0;
+    for (Py_ssize_t i = 0; i < count; i++) total += probabilities[i];
     PyObject *result = PyDict_New();
     for (Py_ssize_t i = 0; result && i < count; i++) {
-        PyObject *value = PyFloat_FromDouble(probabilities[i]);
+        PyObject *value = PyFloat_FromDouble(total ? probabilities[i] / total : 0);
         if (!value || PyDict_SetItem(result, PyList_GetItem(labels, i), value)) Py_CLEAR(result);
         Py_XDECREF(value);
     }
     return result;
 }
 
+static PyObject *in_python(row_path *self, PyObject *x, PyObject *y, PyObject *w, int wanted) {
+    PyErr_Clear();
+    if (!y) return PyObject_CallMethod((PyObject *)self, "_one", "iO", wanted, x);
+    return PyObject_CallMethod((PyObject *)self, "_one", "iO(OO)", wanted, x, y, w ? w : Py_True);
+}
+
 /* `y` is NULL to predict only, and `w` for a weight of 1. */
 static PyObject *one(row_path *self, PyObject *x, PyObject *y, PyObject *w, int wanted) {
     int32_t known = 0, first_label = 0, predicted = -1;
-    double weight = !w ? 1 : PyFloat_Check(w) || PyLong_Check(w) ? PyFloat_AsDouble(w) : -1;
+    double weight = 1;
+    bool word = false;
+    if (wanted && y == Py_None) y = NULL;
+    if (w && (!read_value(w, &weight, &word) || word)) return in_python(self, x, y, w, wanted);
     /* Hashing a label can run Python code, so it comes before the test of `busy`. */
     PyObject *classes = Py_XNewRef(self->classes);
     if (y && classes) known = index_in(classes, y);
-    bool usual = classes && classes == self->classes && self->core && !self->busy &&
-                 known != ABSENT && weight >= 0 && PyDict_CheckExact(x) && read_row(self, x, y);
+    bool usual = classes == self->classes && self->core && !self->busy && known != ABSENT &&
+                 PyDict_CheckExact(x) && read_row(self, x, y);
     Py_XDECREF(classes);
+    if (!usual) return in_python(self, x, y, w, wanted);
+
     float probabilities[EHT_MAX_CLASSES], unfamiliar = -1;
-    Py_ssize_t n_classes = usual && wanted >= PROBABILITIES ? PyList_Size(self->labels) : 0;
-    if (usual) {
-        for (Py_ssize_t i = 0; i < n_classes; i++) probabilities[i] = 0;
-        eht_rows rows = {.values = self->row,
-                         .n_rows = 1,
-                         .n_columns = self->n_columns,
-                         .labels = y ? &first_label : NULL,
-                         .classes = &known,
-                         .n_labels = 1,
-                         .weights = w ? &weight : NULL};
-        eht_answers answers = {&predicted, n_classes ? probabilities : NULL, (uint32_t)n_classes,
-                               wanted == ANSWER ? &unfamiliar : NULL};
-        uint64_t needed;
-        usual = run(self->core, &rows, wanted ? &answers : NULL, &needed) == EHT_OK;
-    }
-    if (!usual) {
-        PyErr_Clear();
-        return PyObject_CallMethod((PyObject *)self, "_one", "OOOOi", x, y ? y : Py_None,
-                                   w ? w : Py_True, y ? Py_True : Py_False, wanted);
-    }
-    if (y && self->n_columns > self->n_numbers) {
-        eht_summary summary;
-        summarize(self->core, &summary);
-        if (summary.n_categories != self->n_categories) {
-            PyObject *label =
-                Py_NewRef(predicted < 0 ? Py_None : PyList_GetItem(self->labels, predicted));
-            self->n_categories = summary.n_categories;
-            PyObject *done = PyObject_CallMethod((PyObject *)self, "_name_categories", "(O)", x);
-            if (!done) Py_CLEAR(label);
-            Py_XDECREF(done);
-            return label;
-        }
-    }
+    Py_ssize_t n_classes = wanted >= PROBABILITIES ? PyList_Size(self->labels) : 0;
+    for (Py_ssize_t i = 0; i < n_classes; i++) probabilities[i] = 0;
+    eht_rows rows = {.values = self->row,
+                     .n_rows = 1,
+                     .n_columns = self->n_columns,
+                     .labels = y ? &first_label : NULL,
+                     .classes = &known,
+                     .n_labels = 1,
+                     .weights = w ? &weight : NULL};
+    eht_answers answers = {&predicted, n_classes ? probabilities : NULL, (uint32_t)n_classes,
+                           wanted == ANSWER ? &unfamiliar : NULL};
+    if (run(self->core, &rows, wanted ? &answers : NULL, &(uint64_t){0}) != EHT_OK)
+        return in_python(self, x, y, w, wanted);
+    if (y && self->n_columns > self->n_numbers && !name_categories(self, x)) return NULL;
+
     PyObject *label = predicted < 0 ? Py_None : PyList_GetItem(self->labels, predicted);
     if (wanted < PROBABILITIES) return Py_XNewRef(label);
     PyObject *labels = Py_NewRef(self->labels),
@@ -219,7 +271,13 @@ static PyObject *call(row_path *self, PyObject *const *given, Py_ssize_t n_posit
     if (!valid || !values[0] || (most > 1 && !values[1]))
         return PyErr_Format(PyExc_TypeError, "expected the arguments %s",
                             most > 1 ? "x, y and optionally w" : "x alone");
-    return one(self, values[0], values[1], values[2], wanted);
+    PyObject *x = values[0];
+    if (PyDict_CheckExact(x) || !PyObject_HasAttrString(x, "keys"))
+        return one(self, x, values[1], values[2], wanted);
+    PyObject *copy = PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, x, NULL);
+    PyObject *result = copy ? one(self, copy, values[1], values[2], wanted) : NULL;
+    Py_XDECREF(copy);
+    return result;
 }
 
 #define METHOD(name, most, wanted)                                                                 \
@@ -256,20 +314,24 @@ static PyType_Spec spec = {"edge_ht._rows.RowPath", sizeof(row_path), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
 
 static PyObject *connect_core(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    unsigned long long addresses[3];
-    if (!PyArg_ParseTuple(arguments, "KKK", &addresses[0], &addresses[1], &addresses[2]))
+    unsigned long long addresses[4];
+    if (!PyArg_ParseTuple(arguments, "KKKK", &addresses[0], &addresses[1], &addresses[2],
+                          &addresses[3]))
         return NULL;
     run = (__typeof__(run))(uintptr_t)addresses[0];
     word_key = (__typeof__(word_key))(uintptr_t)addresses[1];
     summarize = (__typeof__(summarize))(uintptr_t)addresses[2];
+    category_key = (__typeof__(category_key))(uintptr_t)addresses[3];
     return Py_NewRef(Py_None);
 }
 
-PyObject *factorize(PyObject *module, PyObject *arguments);
+PyObject *factorize_bytes(PyObject *module, PyObject *arguments);
+PyObject *factorize_objects(PyObject *module, PyObject *items);
 
 static PyMethodDef functions[] = {
     {"connect", connect_core, METH_VARARGS, NULL},
-    {"factorize", factorize, METH_VARARGS, NULL},
+    {"factorize_bytes", factorize_bytes, METH_VARARGS, NULL},
+    {"factorize_objects", factorize_objects, METH_O, NULL},
     {0},
 };
 
@@ -277,7 +339,10 @@ PyMODINIT_FUNC PyInit__rows(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "edge_ht._rows", .m_size = -1,
                                      .m_methods = functions};
     PyObject *module = PyModule_Create(&definition), *type = module ? PyType_FromSpec(&spec) : NULL;
-    if (!type || PyModule_AddObjectRef(module, "RowPath", type)) Py_CLEAR(module);
+    if (!type || PyModule_AddObjectRef(module, "RowPath", type) ||
+        PyModule_AddObjectRef(module, "scalar_types", scalar_types = PySet_New(NULL)) ||
+        PyModule_AddIntMacro(module, SHOWN_WORD_LENGTH))
+        Py_CLEAR(module);
     Py_XDECREF(type);
     return module;
 }

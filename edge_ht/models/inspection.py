@@ -14,7 +14,7 @@ SHOWN_FEATURES = 5
 
 
 def list_nodes(engine: Engine, tree: int) -> list[dict[str, Any]]:
-    """List nodes in preorder. An inner node's left child follows it; `right` is the other's index."""
+    """List nodes in preorder. A test's left child follows it; `right` is the other's index."""
     names = engine.names
     count, n_classes = lib.eht_count_nodes(engine.core, tree), len(names.labels)
     found, weights = ffi.new("eht_node[]", count), ffi.new("double[]", count * n_classes)
@@ -51,8 +51,18 @@ def list_nodes(engine: Engine, tree: int) -> list[dict[str, Any]]:
     return nodes
 
 
+def shown(value: Any) -> str:
+    """A user's name, label or word as one line that cannot steer a terminal."""
+    text = str(value)
+    return text if text.isprintable() and text.strip() == text != "" else repr(text)
+
+
 def feature_text(name: Any) -> str:
-    return name if isinstance(name, str) else f"x[{name}]"
+    return f"x[{name}]" if isinstance(name, int | float) else shown(name)
+
+
+def value_text(value: Any) -> str:
+    return number_text(value) if isinstance(value, float) else shown(value)
 
 
 def number_text(value: float) -> str:
@@ -65,8 +75,7 @@ def condition(node: Mapping[str, Any], right: bool) -> str:
     """Say what is true of the rows that take one side of an inner node."""
     name = feature_text(node["feature"])
     if "equals" in node:
-        value = node["equals"]
-        return f"{name} {'=' if right else '!='} {value if isinstance(value, str) else number_text(value)}"
+        return f"{name} {'=' if right else '!='} {value_text(node['equals'])}"
     if node["above"] is None:
         return f"{name} is {'missing' if right else 'present'}"
     return f"{name} {'>' if right else '<='} {number_text(node['above'])}"
@@ -82,20 +91,26 @@ class Explanation(dict[str, Any]):
     def __str__(self) -> str:
         if self["label"] is None:
             return "No label has been learned yet."
-        lines = [f"{self['label']} ({self['confidence']:.1%})"]
+        lines = [f"{shown(self['label'])} ({self['confidence']:.1%})"]
         if self["unfamiliar"] is not None:
             lines[0] += f", unfamiliar {self['unfamiliar']:.2f}"
         lines += ["Path:", *(f"  {step}" for step in self["path"] or ["the root"])]
         if self["rival"] is not None:
-            lines.append(f"Evidence against {self['rival']}, in bits:")
+            lines.append(f"Evidence against {shown(self['rival'])}, in bits:")
             lines += [f"  {bits:+7.2f}  {name}" for name, bits in self["predictors"].items()]
         if self["features"]:
             lines.append("Features that weighed most:")
             lines += [
-                f"  {item['bits']:+7.2f}  {feature_text(item['name'])} = {item['value']}"
+                f"  {item['bits']:+7.2f}  {feature_text(item['name'])} "
+                + ("is missing" if item["value"] is None else f"= {value_text(item['value'])}")
                 for item in self["features"][:SHOWN_FEATURES]
             ]
         return "\n".join(lines)
+
+
+def _value_in(x: Mapping[Any, Any], name: Any) -> float | str | None:
+    value = row_value(name, x.get(name))
+    return value if isinstance(value, str) or math.isfinite(value) else None
 
 
 def _path(nodes: Sequence[Mapping[str, Any]], leaf: int, x: Mapping[Any, Any]) -> list[str]:
@@ -104,8 +119,7 @@ def _path(nodes: Sequence[Mapping[str, Any]], leaf: int, x: Mapping[Any, Any]) -
         node = nodes[index]
         right = leaf >= node["right"]
         step = condition(node, right)
-        value = row_value(node["feature"], x.get(node["feature"]))
-        if node.get("above") is not None and (isinstance(value, str) or not math.isfinite(value)):
+        if node.get("above") is not None and not isinstance(_value_in(x, node["feature"]), float):
             step = f"{feature_text(node['feature'])} is missing, taken as {step}"
         path.append(step)
         index = node["right"] if right else index + 1
@@ -131,7 +145,7 @@ def explain(
         if reasons.answer == names.classes.get(label, -1):
             break
     weighed = [
-        {"name": name, "value": x.get(name), "bits": weight}
+        {"name": name, "value": _value_in(x, name), "bits": weight}
         for name, weight in zip(features, bits, strict=True)
         if weight
     ]

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from edge_ht._core import ffi, lib
+from edge_ht._rows import SHOWN_WORD_LENGTH, scalar_types
 from edge_ht.errors import InputError, InputTypeError
 
-Name = str | int | float
-SHOWN_WORD_LENGTH = 80
+Name = str | int | float | tuple[Any, ...]  # only a feature's name may be a tuple
 
 
 class Column(NamedTuple):
@@ -18,44 +18,70 @@ class Column(NamedTuple):
     coded: bool = False  # its numbers stand for categories
 
 
-def plain(value: Any, role: str) -> Name:
-    """Return a label or a feature's name as a type that the model file can hold."""
-    if hasattr(value, "dtype") and getattr(value, "ndim", 1) == 0 and value.dtype.kind in "biufU":
-        value = value.item()
-    if type(value) not in (str, int, float, bool):
+def _from_numpy(value: Any) -> Any:
+    """Turn a NumPy scalar into Python's, and let RowPath read its type from now on."""
+    if (
+        getattr(value, "ndim", 1)
+        or getattr(getattr(value, "dtype", None), "kind", "O") not in "biufU"
+    ):
+        return value
+    if type(value).__module__ == "numpy" and type(value).__name__ != "ndarray":
+        scalar_types.add(type(value))
+    return float(value) if value.dtype.kind == "f" else value.item()
+
+
+def plain(value: Any, role: str) -> str | int | float:
+    """Return a label or a name as a type that the model file can hold."""
+    if type(value) in (str, int, bool):
+        return value  # type: ignore[no-any-return]
+    value = _from_numpy(value)
+    if isinstance(value, str):
+        return str.__str__(value)  # an enum's value, not its name
+    if isinstance(value, int):
+        return value if type(value) is bool else int(value)
+    if not isinstance(value, float):
         raise InputTypeError(f"{role} must be a str, int, float or bool, not {value!r}")
-    if isinstance(value, float) and not math.isfinite(value):
+    if not math.isfinite(value):
         raise InputError(f"{role} cannot be {value}")
-    name: Name = value
-    return name
+    return float(value)
+
+
+def feature_name(value: Any) -> Name:
+    """Tuples come from River's n-grams and from pandas' column levels."""
+    if isinstance(value, tuple):
+        return tuple(plain(part, "each part of a feature's name") for part in value)
+    return plain(value, "a feature's name")
 
 
 def is_missing(value: Any) -> bool:
+    if type(value) in (str, int):
+        return False
     if isinstance(value, numbers.Real):
         return bool(value != value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 def row_value(name: Any, value: Any) -> float | str:
     """Return a feature's value as a word or a number, NaN if it is missing."""
-    if isinstance(value, str):
+    if type(value) is float or isinstance(value, str):
         return value
     if is_missing(value):
         return math.nan
-    try:
-        if hasattr(value, "__float__") and not getattr(value, "ndim", 0):
+    value = _from_numpy(value)
+    if hasattr(value, "__float__") and not hasattr(value, "dtype"):
+        try:
             return float(value)
-    except OverflowError:
-        return math.nan
-    except (TypeError, ValueError):
-        pass
+        except (OverflowError, ValueError):  # a huge int; Decimal's signalling NaN
+            return math.nan
     raise InputTypeError(
         f"feature {name!r}: the argument must be a string, a number or None, "
         f"not {type(value).__name__}"
     )
 
 
-def sort_key(name: Name) -> tuple[bool, Name]:
+def sort_key(name: Name) -> tuple[int, Any]:
+    if isinstance(name, tuple):
+        return 2, [sort_key(part) for part in name]
     return isinstance(name, str), name
 
 
@@ -75,7 +101,14 @@ class Names:
         self.classes: dict[Name, int] = {}
         self.labels: list[Name] = []
         self.words: list[str | None] = []  # by category; None for a numeric code
-        self.array_width = 0  # of the plain arrays taught, whose last columns may be all missing
+        self.width = 0  # the columns that a plain array must have; 0 if any number will do
+
+    def shared(self) -> tuple[Any, ...]:
+        """What RowPath reads. These are changed in place, never replaced."""
+        return self.numbers, self.nominals, self.coded, self.classes, self.labels, self.words
+
+    def count_features(self) -> int:
+        return len(self.numbers) + len(self.nominals)
 
     def is_coded(self, column: Column) -> bool:
         name = column.name
@@ -93,13 +126,16 @@ class Names:
 
     def adopt_features(self, columns: Sequence[Column], bound: Any) -> None:
         """Record the indexes that a call gave out."""
-        for at in sorted(range(len(columns)), key=lambda at: bound[at].index):
-            column, index = columns[at], bound[at].index
-            if index < 0:
+        for index, at in sorted((feature.index, at) for at, feature in enumerate(bound)):
+            column = columns[at]
+            indexes = self.nominals if bound[at].nominal else self.numbers
+            if index < len(indexes):
                 continue
+            indexes[column.name] = index
             if bound[at].nominal and self.is_coded(column):
                 self.coded[column.name] = index
-            (self.nominals if bound[at].nominal else self.numbers)[column.name] = index
+            if type(column.name) is int:
+                self.width = max(self.width, column.name + 1)
 
     def adopt_labels(self, labels: Sequence[Name], classes: Any) -> None:
         known = len(self.labels)
@@ -107,17 +143,12 @@ class Names:
             self.classes[labels[at]] = index
             self.labels.append(labels[at])
 
-    def name_categories(self, core: Any, count: int, words: Iterable[str]) -> None:
+    def name_categories(self, core: Any, count: int, by_key: Mapping[float, str]) -> None:
         """Find the newest categories among the words just taught."""
-        by_key = {word_key(word): word[:SHOWN_WORD_LENGTH] for word in words}
         nominal = ffi.new("uint32_t *")
         for category in range(len(self.words), count):
-            self.words.append(by_key.get(lib.eht_category(core, category, nominal)))
-
-    def width(self) -> int:
-        """Return how many columns a plain array must have; 0 if any number will do."""
-        positions = [name + 1 for name in (*self.numbers, *self.nominals) if type(name) is int]
-        return max([self.array_width, *positions])
+            word = by_key.get(lib.eht_category(core, category, nominal))
+            self.words.append(word and word[:SHOWN_WORD_LENGTH])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -126,19 +157,19 @@ class Names:
             "coded": [name for name in self.nominals if name in self.coded],
             "labels": self.labels,
             "words": self.words,
-            "width": self.width(),
+            "width": self.width,
         }
 
     def restore(self, stored: Mapping[str, Any]) -> None:
         def indexed(part: str) -> dict[Name, int]:
-            return {plain(name, part): index for index, name in enumerate(stored[part])}
+            names = [feature_name(tuple(n) if type(n) is list else n) for n in stored[part]]
+            if len(set(names)) < len(names):
+                raise ValueError(f"its {part} repeat")
+            return {name: index for index, name in enumerate(names)}
 
         self.numbers, self.nominals = indexed("numbers"), indexed("nominals")
-        self.coded = {name: self.nominals[name] for name in stored["coded"]}
+        self.coded = {name: self.nominals[name] for name in indexed("coded")}
         self.classes = indexed("labels")
         self.labels = list(self.classes)
-        self.words = list(stored["words"])
-        self.array_width = int(stored["width"])
-        for part in ("numbers", "nominals", "labels"):
-            if len(getattr(self, part)) != len(stored[part]):
-                raise ValueError(f"its {part} repeat")
+        self.words = [None if word is None else str(word) for word in stored["words"]]
+        self.width = int(stored["width"])

@@ -1,5 +1,6 @@
 """The model file: a fixed frame around tagged sections. docs/architecture.md has the layout."""
 
+import contextlib
 import json
 import os
 import struct
@@ -78,7 +79,8 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            temporary.unlink()
     directory = os.open(target.parent, os.O_RDONLY)
     try:
         os.fsync(directory)
