@@ -33,6 +33,7 @@ class Model(RowPath):
 
     kind: ClassVar[str]
     predictors: ClassVar[tuple[str, ...]] = ("class counts", "naive Bayes")
+    machine_arguments: ClassVar[tuple[str, ...]] = ()  # change no result, and stay out of files
     max_bytes: int
     nominal: Iterable[Name] | None
     _lock: threading.RLock
