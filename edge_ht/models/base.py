@@ -51,8 +51,9 @@ class Model(RowPath):
 
     def _new_engine(self, stored: tuple[Mapping[str, Any], memoryview] | None = None) -> Engine:
         """Begin from the arguments as they now stand: blank, or with a stored state."""
-        if isinstance(self.nominal, Iterator):
-            self.nominal = list(self.nominal)
+        for name in self._defaults():
+            if isinstance(value := getattr(self, name), Iterator):
+                setattr(self, name, list(value))
         nominal = sorted(set(arguments.names("nominal", self.nominal)), key=sort_key)
         settings = self._settings()
         in_force = {name: arguments.storable(getattr(self, name)) for name in self._defaults()}
@@ -89,6 +90,10 @@ class Model(RowPath):
 
     # Rows in bulk.
 
+    def _for_bulk(self, engine: Engine) -> Engine:
+        """Make ready for a call with many rows."""
+        return engine
+
     def run(
         self,
         table: Table,
@@ -109,7 +114,7 @@ class Model(RowPath):
         has probabilities and, where the model gives them, unfamiliar scores.
         """
         with self._exclusive() as engine:
-            return engine.run_table(
+            return self._for_bulk(engine).run_table(
                 table,
                 labels,
                 weights,
@@ -128,7 +133,7 @@ class Model(RowPath):
         from edge_ht.models import arrays
 
         with self._exclusive() as engine:
-            arrays.teach(engine, X, y, sample_weight)
+            arrays.teach(self._for_bulk(engine), X, y, sample_weight)
         return self
 
     def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -136,7 +141,7 @@ class Model(RowPath):
         from edge_ht.models import arrays
 
         engine = self._new_engine()
-        arrays.teach(engine, X, y, sample_weight)
+        arrays.teach(self._for_bulk(engine), X, y, sample_weight)
         with self._lock:
             self._use(engine)
         return self
@@ -147,14 +152,15 @@ class Model(RowPath):
 
         with self._exclusive() as engine:
             labels = engine.names.labels
-            return arrays.predicted_labels(arrays.answer(engine, X), labels, masked=not labels)
+            outcome = arrays.answer(self._for_bulk(engine), X)
+            return arrays.predicted_labels(outcome, labels, masked=not labels)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Return a probability for each row and each of `classes_`."""
         from edge_ht.models import arrays
 
         with self._exclusive() as engine:
-            outcome = arrays.answer(engine, X, proba=True)
+            outcome = arrays.answer(self._for_bulk(engine), X, proba=True)
             return arrays.sorted_probabilities(outcome, engine.names.labels)
 
     def test_then_train(
@@ -168,7 +174,9 @@ class Model(RowPath):
         from edge_ht.models import arrays
 
         with self._exclusive() as engine:
-            outcome = arrays.teach(engine, X, y, sample_weight, True, delay=delay, proba=proba)
+            outcome = arrays.teach(
+                self._for_bulk(engine), X, y, sample_weight, True, delay=delay, proba=proba
+            )
             labels = list(engine.names.labels)
         predicted = arrays.predicted_labels(outcome, labels, masked=True)
         return (predicted, arrays.sorted_probabilities(outcome, labels)) if proba else predicted
@@ -250,11 +258,8 @@ class Model(RowPath):
     def to_bytes(self) -> bytes:
         """Return the model file's contents. Equal models give equal bytes."""
         with self._exclusive() as engine:
-            meta = {
-                "type": self.kind,
-                "arguments": engine.arguments,
-                "names": engine.names.to_json(),
-            }
+            kept = {k: v for k, v in engine.arguments.items() if k not in self.machine_arguments}
+            meta = {"type": self.kind, "arguments": kept, "names": engine.names.to_json()}
             return storage.pack(meta, engine.core_bytes())
 
     def save(self, path: str | os.PathLike[str]) -> None:
