@@ -107,18 +107,19 @@ def _scores(report: Report) -> list[str]:
         [title, *("-" if span[key] is None else f"{span[key]:.3f}" for span in spans.values())]
         for key, title in _NUMBERS.items()
     ]
-    return _table(rows)
+    remark = "The baselines get their labels late too; the rules behind kappa-M and kappa-T do not."
+    return _table(rows) + [remark] * bool(report["delay"])
 
 
 def _classes(report: Report) -> list[str]:
     confusion: dict[str, dict[str, int]] = report["confusion"]
-    shown = list(confusion) if len(confusion) <= _MOST_CONFUSED_CLASSES else []
-    rows = [["class", "rows", "recall", *(f"as {listed([c])[:_LONGEST_HEADING]}" for c in shown)]]
+    headings = [f"as {listed([label])[:_LONGEST_HEADING]}" for label in confusion]
+    rows = [["class", "rows", "recall", *headings, "no answer"]]
     for label, answers in confusion.items():
-        cells = [f"{answers[answer] / report['folds']:,.0f}" for answer in shown]
-        counts = [f"{report['class_rows'][label]:,}", _percent(report["recall"][label])]
-        rows.append([listed([label]), *counts, *cells])
-    return _table(rows)
+        total, counts = report["class_rows"][label], [n / report["folds"] for n in answers.values()]
+        cells = [f"{count:,.0f}" for count in [*counts, abs(total - sum(counts))]]
+        rows.append([listed([label]), f"{total:,}", _percent(report["recall"][label]), *cells])
+    return _table([row[:3] for row in rows] if len(confusion) > _MOST_CONFUSED_CLASSES else rows)
 
 
 def _cost(report: Report) -> list[str]:

@@ -15,7 +15,6 @@ BLOCK_BYTES = 1 << 21
 IGNORED = "ignored"
 _FEW_CLASSES = 8
 _MANY_CLASSES = 20
-_SWITCHES = ("yes", "no", "on", "off")
 
 
 class Block(NamedTuple):
@@ -73,6 +72,7 @@ class Columns:
         self._coded: list[int] = []
         self._codes: dict[str, int] = {}
         self._only: set[str] | None = None
+        self._merged: str | None = None
         self._judged_classes = 0
         self._shown_names: list[str] = []
         self._shown_words: dict[int, list[str]] = {}
@@ -154,11 +154,15 @@ class Columns:
             label = str(cell)
         if label is None:
             return -1
-        key = label.lower() if label.lower() in _SWITCHES else label
+        # "Open" and "open" are one class, typed twice; "A" and "a" may well be two.
+        key = label if len(label) == 1 or label in self.declared_classes else label.casefold()
         if key not in self._codes:
             self._codes[key] = len(self.classes)
             self.classes.append(label)
-        return self._codes[key]
+        code = self._codes[key]
+        if label != self.classes[code]:
+            self._merged = f"{label!r} and {self.classes[code]!r} count as one class"
+        return code
 
     def block(self, values: Any, codes: Any, position: int, written: Any = None) -> Block:
         """Wraps flat buffers. Its lists are copies, since another thread reads on meanwhile."""
@@ -194,6 +198,8 @@ class Columns:
         columns = [column for column in self.all.values() if column.name != self.label]
         prose = [column.name for column in columns if column.prose]
         notes = [f"text too long for a category is missing in {name!r}" for name in prose]
+        if self._merged:
+            notes.append(self._merged)
         if alike := _alike(self.classes):
             notes.append(f"{alike} count as two classes")
         for slot, words in self._words.items():
