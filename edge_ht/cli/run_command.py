@@ -1,5 +1,6 @@
 """edge-ht run: the daemon."""
 
+import gc
 import logging
 import os
 import sqlite3
@@ -23,7 +24,10 @@ def run(arguments: Namespace) -> int:
     try:
         config = load_config(arguments.config)
         with Store(config.state_path) as store:
-            Daemon(config, store).run()
+            daemon = Daemon(config, store)
+            gc.freeze()  # what exists now lasts, so the collector need not walk it again
+            gc.set_threshold(20_000)  # a large message is no sign of garbage
+            daemon.run()
     except EdgeHTError as error:
         logger.error("%s", error)
         return os.EX_CONFIG if isinstance(error, ConfigError) else 1

@@ -3,6 +3,7 @@
 import os
 import socket
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,15 @@ CREDENTIAL = "mqtt-password"
 
 
 def make_client(
-    broker: BrokerConfig, directory: Path, client_id: str = "", persistent: bool = False
+    broker: BrokerConfig,
+    directory: Path,
+    client_id: str = "",
+    persistent: bool = False,
+    kind: Callable[..., Client] = Client,
 ) -> Client:
     """Not yet connected: call `connect(*broker.address)`. Relative paths start at `directory`."""
     is_five = broker.protocol == "5"
-    client = Client(
+    client = kind(
         CallbackAPIVersion.VERSION2,
         client_id,
         clean_session=None if is_five else not persistent,

@@ -25,6 +25,8 @@ else:
 
 HOUR = 3600.0
 DAY = 24 * HOUR
+FOREVER = 1e12
+"""Stands for `inf` seconds where a time is stored, as JSON has no infinity."""
 MIB = 1 << 20
 DEFAULT_MAX_AGE = HOUR
 SYSTEM_CONFIGS = Path("/etc/edge-ht")

@@ -72,7 +72,7 @@ class Engine:
         """The models that have changed since they were last published."""
         self._round: list[str] = []
         self._committed_row = store.last_row
-        self._holds_changed = False
+        self._owes_commit = False
         self._rows_learned = store.rows_learned() - store.last_row
 
     def load(self) -> None:
@@ -91,38 +91,52 @@ class Engine:
 
     @property
     def has_taught(self) -> bool:
-        """Whether a label would be lost if the process died now."""
-        return self._holds_changed or self.store.last_row != self._committed_row
+        """Whether a label or a model would be lost if the process died now."""
+        return self._owes_commit or self.store.last_row != self._committed_row
 
     def hear(
         self, route: Route, rows: list[Row], was_array: bool, now: float, retained: bool = False
     ) -> None:
         """Raises Rejected if the message, or any row of it, was refused."""
-        context, fleet, wall = self.context, self.fleet, time.time()
+        context = self.context
         if retained and not route.merges:
             raise Rejected("retained")
-        runs = split_by_key(context, route, rows)
-        if len(runs) > 1:
-            fleet.admit({key for key, _ in runs})
-        answers: dict[str, list[Prediction]] = {}
-        try:
-            for key, run in runs:
-                member = fleet.member(key)
-                held_until = member.pipeline.state.held_until
-                try:
-                    if retained:
-                        member.pipeline.seed(route, run, now)
-                    elif predictions := member.pipeline.hear(route, run, now, wall):
-                        answers.setdefault(key, []).extend(predictions)
-                finally:
-                    self._settle(member, held_until, now)
-        finally:
-            for key, predictions in answers.items():
-                self.counters.rows += len(predictions)
-                self.outlet.answer(key, predictions, was_array)
+        if not context.keyed:
+            self._answer(NO_KEY, self._hear_run(NO_KEY, route, rows, now, retained), was_array)
+        else:
+            runs = split_by_key(context, route, rows)
+            if len(runs) > 1:
+                self.fleet.admit({key for key, _ in runs})
+            answers: dict[str, list[Prediction]] = {}
+            try:
+                for key, run in runs:
+                    predictions = self._hear_run(key, route, run, now, retained)
+                    answers.setdefault(key, []).extend(predictions)
+            finally:
+                for key, predictions in answers.items():
+                    self._answer(key, predictions, was_array)
         if reason := context.refused:
             context.refused = None
             raise Rejected(reason)
+
+    def _hear_run(
+        self, key: str, route: Route, rows: list[Row], now: float, retained: bool
+    ) -> list[Prediction]:
+        member = self.fleet.member(key)
+        pipeline = member.pipeline
+        held_until = pipeline.state.held_until
+        try:
+            if retained:
+                pipeline.seed(route, rows, now)
+                return []
+            return pipeline.hear(route, rows, now, time.time())
+        finally:
+            self._settle(member, held_until, now)
+
+    def _answer(self, key: str, predictions: list[Prediction], as_array: bool) -> None:
+        if predictions:
+            self.counters.rows += len(predictions)
+            self.outlet.answer(key, predictions, as_array)
 
     def hear_label(self, route: Route, payload: bytes, now: float, retained: bool) -> None:
         for message in self.intake.label_messages(route, payload):
@@ -173,6 +187,7 @@ class Engine:
             self.clock.stamp(self.store.ledger)
             learner.follow(model)
             learner.version = version
+            self._owes_commit = True  # rows that the broker keeps come before its retained model
         self.fleet.settle(member)
 
     def tick(self, now: float) -> None:
@@ -200,7 +215,7 @@ class Engine:
         self.fleet.settle(member)
         if pipeline.state.held_until != held_until:
             self.fleet.save_key(pipeline.key)
-            self._holds_changed |= not is_expiry
+            self._owes_commit |= not is_expiry
             self.outlet.teaching(pipeline.key, pipeline.held_label(now))
         if self._publishes and learner.version is None and learner.head:
             self.unpublished.add(learner.key)
@@ -216,6 +231,8 @@ class Engine:
     def start_over(self, key: str) -> None:
         """A command replaced this model, which every key uses if `key` is empty."""
         self.fleet.mended(key)
+        if not key:
+            self.context.score = self.store.ledger.score = Score()
         for name in [key] if key else [NO_KEY, *self.fleet.keys]:
             member = self.fleet.member(name)
             held_until = member.pipeline.state.held_until
@@ -223,8 +240,6 @@ class Engine:
             self._settle(member, held_until, self.clock.now())
             self.fleet.save_key(name)
             self.keep_alive()
-        if not key:
-            self.context.score = self.store.ledger.score = Score()
 
     def republish_models(self) -> None:
         """A broker that restarts may have lost its retained messages."""
@@ -361,7 +376,7 @@ class Engine:
         self.fleet.checkpoint_long_journals()
         self.deliveries.save()
         store.commit()
-        self._committed_row, self._holds_changed = store.last_row, False
+        self._committed_row, self._owes_commit = store.last_row, False
 
     def checkpoint_all(self) -> None:
         self.clock.stamp(self.store.ledger)

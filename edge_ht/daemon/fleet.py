@@ -12,7 +12,8 @@ from edge_ht.daemon.clock import Clock
 from edge_ht.daemon.config import DAY
 from edge_ht.daemon.intake import NO_KEY
 from edge_ht.daemon.learner import DamagedModelError, Learner, starting_model, version_of
-from edge_ht.daemon.pipeline import Context, KeyState, Pipeline
+from edge_ht.daemon.pipeline import Context, Pipeline
+from edge_ht.daemon.records import KeyState
 from edge_ht.daemon.rolling import SLICES
 from edge_ht.daemon.store import Store
 from edge_ht.payloads import Rejected

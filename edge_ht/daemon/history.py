@@ -4,7 +4,7 @@ import math
 from array import array
 from collections.abc import Iterator
 
-from edge_ht.daemon.config import DAY, HistoryConfig
+from edge_ht.daemon.config import DAY, FOREVER, HistoryConfig
 from edge_ht.daemon.records import Unlabelled, seal, unseal
 from edge_ht.daemon.store import RECORD_OVERHEAD, Store
 
@@ -90,7 +90,7 @@ class History:
         spacing = ledger.history_spacing or max(min(mean_gap, 1.0), 1e-3)
         kept = f"FROM history WHERE id >= ? AND id IN ({_FIRST_OF_EACH_SLOT})"
         while (size := store.value(f"SELECT {_SIZE} {kept}", first, spacing)) > target:
-            if spacing > self._config.max_age:  # even one row a key is too much
+            if spacing > min(self._config.max_age, FOREVER):  # even one row a key is too much
                 first = (first + store.value("SELECT max(id) FROM history") + 1) // 2 + 1
             else:
                 spacing *= min(size / target * 1.1, 2.0)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from edge_ht.daemon.config import DEFAULT_MAX_AGE, Config, ConfigError, MqttConfig
+from edge_ht.daemon.config import DEFAULT_MAX_AGE, FOREVER, Config, ConfigError, MqttConfig
 from edge_ht.daemon.topics import ROOT, Pattern, subscriptions
 from edge_ht.payloads import BARE_NAME, Format, Rejected, Row, decode
 from edge_ht.values import label_text
@@ -92,7 +92,7 @@ class Intake:
             merges=not makes_rows
             or len(self._row_makers) > 1
             or bool(self._config.rows.every or source.max_age or (pattern and pattern.has_name)),
-            max_age=source.max_age or DEFAULT_MAX_AGE,
+            max_age=min(source.max_age or DEFAULT_MAX_AGE, FOREVER),
             format=source.format,
             name=name,
             verbatim=self._roles.union(f"{name}.{role}" for role in self._roles if name),

@@ -6,25 +6,39 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
-from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessageInfo
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_ht.daemon.client import make_client
 from edge_ht.daemon.config import Config, ConfigError
+from edge_ht.daemon.framing import FramedSocket, Message
 
 logger = logging.getLogger(__name__)
 
-BATCH_MESSAGES = 256
-BATCH_BYTES = 1 << 18
 FIRST_RETRY, LAST_RETRY = 0.25, 5.0  # seconds
 UNCONFIRMED_PUBLISHES = 4096
 SESSION_SECONDS = 30 * 86400
 RECEIVE_MAXIMUM = 1024
+
+
+def largest_payload(config: Config) -> int:
+    return max(
+        config.limits.max_payload_bytes, config.fleet.max_bytes if config.fleet.follow else 0
+    )
+
+
+class _FramedClient(Client):
+    def __init__(self, is_mqtt_5: bool, largest: int, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._framing = is_mqtt_5, largest
+
+    def _create_socket(self) -> Any:
+        return FramedSocket(super()._create_socket(), *self._framing)
 
 
 class Link:
@@ -42,33 +56,33 @@ class Link:
         self._dialling: threading.Thread | None = None
         self._dialled: Client | Exception | None = None
         self._pause = FIRST_RETRY
-        self._batch: list[MQTTMessage] = []
-        self._unacknowledged: list[int] = []
+        self._has_heard = False
+        self.socket: FramedSocket | None = None
+        self.held: list[int] = []
         self._releases: deque[tuple[MQTTMessageInfo | None, list[int]]] = deque()
         self._last_sure: MQTTMessageInfo | None = None
         self._filters: list[str] = []
         self.due = -math.inf
         """When `maintain` is next needed, on the monotonic clock."""
         self.is_connected = False
+        self.is_congested = False
+        """Whether the broker has yet to take what was written."""
         self.has_more = False
         """Whether the last `read` stopped before the socket was drained."""
         self.problem: str | None = "not connected yet"
         self.on_session: Callable[[bool], None] = lambda _is_new: None
         """Called when the broker has accepted us. It should call `subscribe`."""
 
-    @property
-    def socket(self) -> Any:
-        return self._client.socket() if self._client else None
-
-    @property
-    def is_congested(self) -> bool:
-        return self._client is not None and self._client.want_write()
-
     def maintain(self, now: float) -> None:
         """Connect, or keep the connection alive."""
-        if self._client:
-            self._client.loop_misc()
-            self.due = min(self.due, now + self._pause) if not self._client else now + 5
+        if self._client and self.socket:
+            self.due = now + self.broker.keepalive / 4
+            if self._has_heard and self.is_connected:
+                self.socket.vouch_for_broker()
+                self._run_paho(self.socket)
+            self._has_heard = False
+            if self._client:
+                self._client.loop_misc()
         elif not self._dialling:
             # Looking up a name or shaking hands can take a minute, and local sensors cannot wait.
             self.due = math.inf
@@ -81,13 +95,14 @@ class Link:
             else:
                 self._adopt(dialled)
                 self.due = now + 1
+        self.write()
 
     def _dial(self) -> None:
         broker = self.broker
         try:
             directory, persistent = self._config.directory, broker.persistent_session
-            client = make_client(broker, directory, self._client_id, persistent)
-            client.manual_ack_set(True)
+            kind = partial(_FramedClient, broker.protocol == "5", largest_payload(self._config))
+            client = make_client(broker, directory, self._client_id, persistent, kind)
             client.max_queued_messages = UNCONFIRMED_PUBLISHES
             client.will_set(self._status_topic, "offline", 1, True)
             options: dict[str, Any] = {}
@@ -101,23 +116,16 @@ class Link:
         self._wake()
 
     def _properties(self) -> Properties:
-        config = self._config
-        largest = config.fleet.max_bytes if config.fleet.follow else 0
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = SESSION_SECONDS * self.broker.persistent_session
         properties.ReceiveMaximum = RECEIVE_MAXIMUM
-        # Above our own limit, so that a message a little too large is seen and counted.
-        limit = 8 * config.limits.max_payload_bytes + 2 * largest + (1 << 20)
-        properties.MaximumPacketSize = min(limit, (1 << 28) - 1)
         return properties
 
     def _adopt(self, client: Client) -> None:
-        batch = self._batch
-        client.on_message = lambda _client, _data, message: batch.append(message)
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
         client.on_disconnect = self._on_disconnect
-        self._client = client
+        self._client, self.socket = client, cast(FramedSocket, client.socket())
 
     def _on_connect(
         self, _client: Client, _data: None, flags: ConnectFlags, reason: ReasonCode, _: object
@@ -157,75 +165,80 @@ class Link:
 
     def _on_disconnect(self, client: Client, *details: Any) -> None:
         if client is self._client:
-            self._fail(f"connection lost ({details[2]})")
+            cause = self.socket and self.socket.failure
+            self._fail(f"connection lost ({cause or details[2]})")
 
     def _fail(self, cause: str) -> None:
         problem = "broker {}:{}: {}".format(*self.broker.address, cause)
         if problem != self.problem:
             logger.warning("%s; trying again", problem)
         self.problem = problem
+        if self.socket:
+            self.socket.close()
         self._forget_connection()
         self.due = time.monotonic() + self._pause
         self._pause = min(2 * self._pause, LAST_RETRY)
 
     def _forget_connection(self) -> None:
-        self._client = self._last_sure = None
-        self.is_connected = self.has_more = False
-        self._unacknowledged.clear()
+        self._client = self.socket = self._last_sure = None
+        self.is_connected = self.is_congested = self.has_more = False
+        self.held.clear()
         self._releases.clear()
 
-    def read(self) -> list[MQTTMessage]:
-        """The messages that have arrived, up to a batch. The rest stay with the broker."""
-        client, batch, size, count = self._client, self._batch, 0, 0
-        batch.clear()
-        self.has_more = False
-        while client and not client.loop_read() and len(batch) > count:
-            count = len(batch)
-            size += len(batch[-1].payload)
-            if count >= BATCH_MESSAGES or size >= BATCH_BYTES:
-                self.has_more = True
-                break
-        if self.broker.uses_tls and self.socket:
-            self.has_more |= self.socket.pending() > 0  # decrypted already: select cannot see it
-        return batch
+    def read(self) -> list[Message]:
+        """The messages of one read. The rest stay with the broker."""
+        channel = self.socket
+        if channel is None:
+            return []
+        messages = channel.receive()
+        self.has_more, self._has_heard = channel.has_more, True
+        if channel.for_paho or channel.failure:
+            self._run_paho(channel)
+        return messages
+
+    def _run_paho(self, channel: FramedSocket) -> None:
+        while self._client and (channel.for_paho or channel.failure):
+            self._client.loop_read()
+        if self._client:
+            self._client.loop_write()  # what its callbacks sent
 
     def write(self) -> None:
-        while self._client and self._releases:
+        channel = self.socket
+        if channel is None:
+            return
+        while self._releases:
             answer, packet_ids = self._releases[0]
             if answer and not answer.is_published():
                 break
+            channel.acknowledge(packet_ids)
             self._releases.popleft()
-            for packet_id in packet_ids:
-                if self._client:
-                    self._client.ack(packet_id, 1)
-        if self._client and self._client.want_write():
-            self._client.loop_write()
+        if channel.unsent:
+            channel.flush()
+            if channel.failure:
+                self._run_paho(channel)
+        self.is_congested = bool(self.socket and channel.unsent)
 
     def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> bool:
-        if not (self._client and self.is_connected):
+        if not (self.is_connected and self._client and self.socket):
             return False
-        sent = self._client.publish(topic, payload, qos, retain)
-        if qos and sent.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
-            # Confirmations queue behind unread input, so waiting for them could never end.
-            return self.publish(topic, payload, 0, retain)
-        if qos and not sent.rc:
+        # When paho's queue is full, QoS 0 is all that is left: the confirmations that would empty
+        # it come behind the unread input, so waiting for them might never end.
+        if qos and not (sent := self._client.publish(topic, payload, qos, retain)).rc:
             self._last_sure = sent
-        return not sent.rc
+        else:
+            self.socket.publish(topic, payload, retain)
+        return True
 
     def hold(self, packet_id: int) -> None:
         """Keep a QoS 1 message's acknowledgement until `acknowledge`."""
         if self._client:
-            self._unacknowledged.append(packet_id)
-
-    @property
-    def held(self) -> int:
-        return len(self._unacknowledged)
+            self.held.append(packet_id)
 
     def acknowledge(self) -> None:
         """In order, and behind the answers, so a broker that has the one has the other."""
-        if self._unacknowledged:
-            self._releases.append((self._last_sure, self._unacknowledged))
-            self._unacknowledged = []
+        if self.held:
+            self._releases.append((self._last_sure, self.held))
+            self.held = []
 
     def say_offline(self) -> None:
         """A clean disconnection cancels the will."""
@@ -234,7 +247,7 @@ class Link:
     @property
     def is_flushed(self) -> bool:
         confirmed = self._last_sure is None or self._last_sure.is_published()
-        return confirmed and not self._releases and not self.is_congested
+        return confirmed and not self._releases and not (self.socket and self.socket.unsent)
 
     def close(self) -> None:
         client = self._client

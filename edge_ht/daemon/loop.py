@@ -15,7 +15,7 @@ from edge_ht.daemon.config import Config, ConfigError, load_config
 from edge_ht.daemon.engine import Engine
 from edge_ht.daemon.feeds import Feed, plan_feeds
 from edge_ht.daemon.inbox import Inbox
-from edge_ht.daemon.link import Link
+from edge_ht.daemon.link import Link, largest_payload
 from edge_ht.daemon.outlet import BrokerOutlet, Outlet, StandardOutput
 from edge_ht.daemon.prometheus import Exporter
 from edge_ht.daemon.reception import Reception
@@ -52,21 +52,23 @@ class Daemon:
         counters = store.ledger.counters
         self._earlier = lasting_figures(config, store.ledger, 0)
         self.gauges = Gauges(EnergyMeter(config.energy).start(), counters.rows)
-        self.reception = Reception(self.gauges.latencies)
+        self.reception = Reception()
         self.inbox = Inbox(self._wake)
         self.feeds: dict[int, Feed] = {}
         self.link: Link | None = None
         self.exporter: Exporter | None = None
-        self._next_stats = self._next_models = -math.inf
+        self._next_models = -math.inf
+        self._unsaved = (0, False)
         self._configure(config, None)
         self.listener = control.Listener(store.directory)
+        self._listening = self.listener.socket.fileno()
 
     def _configure(self, config: Config, old: Config | None) -> None:
         """Whatever can fail comes first, so that a bad file leaves the old one in force."""
         store, link, exporter = self.store, self.link, self.exporter
         engine = Engine(config, store, Outlet(), self._keep_alive)
         feeds = plan_feeds(config, self.feeds, self.inbox, self._wake)
-        if not old or config.mqtt != old.mqtt:
+        if not old or (config.mqtt, largest_payload(config)) != (old.mqtt, largest_payload(old)):
             own_id = f"edge_ht-{config.name}-{store.ledger.identity}"
             link = Link(config, own_id, self._wake) if config.mqtt else None
         check_against_store(config, store)
@@ -91,7 +93,7 @@ class Daemon:
                 feed.thread.stop()
         self.config, self.engine, self.saver = config, engine, Saver(engine, self._last_run)
         self.link, self.exporter, self.feeds = link, exporter, feeds
-        self._next_stats = -math.inf
+        self._next_stats = self._next_duty = -math.inf
         engine.outlet = StandardOutput()
         if link:
             engine.outlet = BrokerOutlet(config, link.publish, self._held_label)
@@ -143,21 +145,26 @@ class Daemon:
         return all(feed.has_ended for feed in needed or self.feeds.values())
 
     def _turn(self, longest_wait: float = 3600.0) -> None:
-        engine, link, saver = self.engine, self.link, self.saver
+        engine, link = self.engine, self.link
         channel: Any = link.socket if link else None
         # Not reading is the push-back: the broker keeps what we cannot yet answer or store.
         is_congested = link is not None and link.is_congested
-        takes_input = not (is_congested or saver.is_swamped)
-        watched: list[Any] = [self._woken, self.listener.socket]
-        if channel and takes_input:
-            watched.append(channel)
-        has_input = takes_input and ((link and link.has_more) or (self.feeds and len(self.inbox)))
-        wait = 0.0 if has_input else min(self._seconds_to_next_duty(takes_input), longest_wait)
-        ready, _, _ = select.select(watched, [channel] if is_congested else [], [], wait)
+        takes_input = not (is_congested or (self.saver.problem and self.saver.is_swamped))
+        watched: list[Any] = [self._woken, self._listening]
+        due = self._next_duty
+        if takes_input:
+            due = min(due, engine.fleet.next_alarm)
+            if channel:
+                watched.append(channel)
+            if (link and link.has_more) or (self.feeds and len(self.inbox)):
+                due = -math.inf
+        wait = min(max(due - engine.clock.now(), 0.0), longest_wait)
+        ready, _, _ = select.select(watched, (channel,) if is_congested else (), (), wait)
 
-        now = engine.clock.now()
+        now, answered = engine.clock.now(), engine.counters.rows
         if self._woken in ready:
             os.read(self._woken, 4096)
+            self._next_duty = now
         if takes_input:
             if link and (channel in ready or link.has_more):
                 self.reception.messages(engine, link, link.read(), now)
@@ -165,38 +172,56 @@ class Daemon:
                 self.reception.readings(engine, self.inbox.take(), now)
             if now >= engine.fleet.next_alarm:
                 engine.tick(now)
-        engine.outlet.flush()
-        held = link.held if link else 0
-        more_will_come = link and link.has_more and held < MOST_HELD_ACKNOWLEDGEMENTS
-        saver.step(now, broker_waits=held > 0 and not more_will_come)
-        if held and link and not engine.has_taught:
-            link.acknowledge()
-        if self.listener.socket in ready:
+        if link:
+            link.write()
+        else:
+            engine.outlet.flush()
+        if engine.counters.rows != answered:
+            self.gauges.latencies.append(engine.clock.now() - now)
+        if self._listening in ready:
             self.listener.serve(self._perform)
+        elif self._was_routine(now, answered):
+            return
+        self._do_duties(now)
+
+    def _was_routine(self, now: float, answered: int) -> bool:
+        """Whether the turn only answered rows, and so changed nothing that `_do_duties` reads."""
+        engine, link = self.engine, self.link
+        return (
+            now < self._next_duty
+            and engine.counters.rows != answered
+            and (self.store.backlog, engine.has_taught) == self._unsaved
+            and (link is None or not (link.held or link.problem or engine.unpublished))
+        )
+
+    def _do_duties(self, now: float) -> None:
+        engine, link = self.engine, self.link
+        held = len(link.held) if link else 0
+        more_will_come = link and link.has_more and held < MOST_HELD_ACKNOWLEDGEMENTS
+        self.saver.step(now, broker_waits=held > 0 and not more_will_come)
         if now >= self._next_stats:
             self._publish_stats(now)
+        due = min(self._next_stats, self.saver.due, now + self.notifier.ping_interval)
         if link:
-            self._tend_link(link, now)
+            if not engine.has_taught:
+                link.acknowledge()
+            link.write()
+            due = min(due, self._publish_models(link, now))
+            if (moment := time.monotonic()) >= link.due:
+                link.maintain(moment)
+            due = min(due, now + link.due - moment)
+        self._next_duty, self._unsaved = due, (self.store.backlog, engine.has_taught)
         self._keep_alive()
 
-    def _seconds_to_next_duty(self, takes_input: bool) -> float:
-        engine, link = self.engine, self.link
-        due = min(self._next_stats, self.saver.due)
-        if takes_input:
-            due = min(due, engine.fleet.next_alarm)
-        if engine.unpublished and link and link.is_connected and link.is_flushed:
-            due = min(due, self._next_models)
-        seconds = min(due - engine.clock.now(), self.notifier.ping_interval)
-        return max(min(seconds, link.due - time.monotonic() if link else seconds), 0.0)
-
-    def _tend_link(self, link: Link, now: float) -> None:
-        engine = self.engine
-        is_time = engine.unpublished and now >= self._next_models and link.is_connected
-        if is_time and link.is_flushed and not engine.publish_models(_MODELS_PER_TURN):
-            self._next_models = now + self.config.fleet.publish_every
-        link.write()
-        if (moment := time.monotonic()) >= link.due:
-            link.maintain(moment)
+    def _publish_models(self, link: Link, now: float) -> float:
+        """Returns when to try again. A few at a time, each lot once the last is confirmed."""
+        if not (self.engine.unpublished and link.is_connected and link.is_flushed):
+            return math.inf
+        if now >= self._next_models:
+            if not self.engine.publish_models(_MODELS_PER_TURN):
+                self._next_models = now + self.config.fleet.publish_every
+            link.write()
+        return self._next_models
 
     def _part(self) -> None:
         link = self.link
@@ -207,7 +232,7 @@ class Daemon:
         self.engine.outlet.flush()
         deadline = time.monotonic() + _PARTING_SECONDS
         if link and link.is_connected:
-            self._next_models = -math.inf
+            self._next_models = self._next_duty = -math.inf
             self._publish_stats(self.engine.clock.now())
             link.say_offline()
             while link.is_connected and not link.is_flushed and time.monotonic() < deadline:
@@ -239,7 +264,7 @@ class Daemon:
     def _perform(self, request: control.Request) -> control.Reply:
         engine = self.engine
         if isinstance(request, control.Flush):
-            if engine.has_taught or self.config.fleet.follow:
+            if engine.has_taught:
                 engine.commit()
             return {}
         if isinstance(request, control.Status):

@@ -4,17 +4,19 @@
 """
 
 import math
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Protocol
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from edge_ht.daemon.assembly import Latest, Selector
-from edge_ht.daemon.config import Config
+from edge_ht.daemon.config import DEFAULT_MAX_AGE, FOREVER, Config
 from edge_ht.daemon.intake import NO_KEY, Route, identity
+from edge_ht.daemon.records import KeyState
 from edge_ht.daemon.rolling import Rolling, add_clock
 from edge_ht.daemon.score import Score
 from edge_ht.daemon.waiting import Waiting
@@ -47,24 +49,6 @@ class Prediction(Struct, omit_defaults=True, gc=False):
     key: str | None = None
 
 
-class KeyState(Struct, omit_defaults=True):
-    """What a key keeps across restarts."""
-
-    score: Score = field(default_factory=Score)
-    held: str | None = None
-    """The last held label, even when it has expired."""
-    held_until: float | None = None
-    fresh_until: float | None = None
-    """When the last answer goes stale; None if none stands."""
-    steady: str | None = None
-    """The debounced label."""
-    rival: str | None = None
-    rival_wins_at: float | None = None
-    latest: dict[str, tuple[Any, float]] = {}
-    rolling: Any = None
-    detector: bytes | None = None
-
-
 class Context:
     """What the pipelines of one daemon share, and the lists in which they leave their outputs."""
 
@@ -72,6 +56,10 @@ class Context:
         self.config = config
         self.selector = Selector(config.rows)
         self.label_field = config.label.field
+        self.label_max_age = min(config.label.max_age, FOREVER)
+        ages = [source.max_age for source in config.source] + [config.label.max_age]
+        selection = (config.rows.keep, config.rows.drop, config.rows.rename)
+        self.settings = zlib.crc32(repr((config.titles, ages, selection)).encode())
         self.id_field = config.label.id_field or "id"
         self.filters = bool(config.output.debounce or config.output.min_confidence)
         self.derives = bool(config.rolling or config.rows.clock)
@@ -114,6 +102,14 @@ class Pipeline:
         self.key = key
         self.learner = learner
         self.state = state = state or KeyState()
+        if state.settings != context.settings:  # a source that is gone must not speak for ever
+            state.settings, state.latest = context.settings, {}
+            if state.held_until:
+                state.held_until = min(state.held_until, context.started + context.label_max_age)
+            if state.fresh_until:
+                state.fresh_until = min(state.fresh_until, context.started + DEFAULT_MAX_AGE)
+        if not context.keyed:
+            state.score = context.score
         self.latest = Latest(state.latest)
         self._rolling = Rolling(config.rolling, state.rolling) if config.rolling else None
         self._detector: Any = None
@@ -192,7 +188,7 @@ class Pipeline:
         state = self.state
         if not (retained and label == state.held):
             state.held = label
-            state.held_until = now + self._context.config.label.max_age if label else None
+            state.held_until = now + self._context.label_max_age if label else None
             self.due = min(self.due, self._next_due())
 
     def held_label(self, now: float) -> str | None:
@@ -219,13 +215,14 @@ class Pipeline:
         ):
             raise Rejected("too many classes")
         baselines = self.state.score.add(label, answer)
-        context.score.tally(label, answer, *baselines)
+        if context.keyed:
+            context.score.tally(label, answer, *baselines)
         if answer is not None and self._error_rose(answer != label):
             context.drifted.append(self.key)
 
     def start_over(self) -> None:
         """The model was replaced: its score no longer counts, and a held label stops teaching."""
-        self.state.score = Score()
+        self.state.score = Score() if self._context.keyed else self._context.score
         self.state.held_until = self.state.detector = self._detector = None
 
     def tick(self, now: float, wall: float) -> list[Prediction]:

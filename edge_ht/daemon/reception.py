@@ -2,14 +2,11 @@
 
 import logging
 import sqlite3
-import time
-from collections import deque
-
-from paho.mqtt.client import MQTTMessage
 
 from edge_ht.daemon.database import StoreError
 from edge_ht.daemon.deliveries import fingerprint
 from edge_ht.daemon.engine import Engine
+from edge_ht.daemon.framing import RESENT, RETAINED, Message
 from edge_ht.daemon.inbox import Item
 from edge_ht.daemon.link import Link
 from edge_ht.payloads import Rejected
@@ -21,38 +18,39 @@ _ROUTINE = ("retained", "redelivered")
 
 
 class Reception:
-    def __init__(self, latencies: deque[float]) -> None:
-        self._latencies = latencies
+    def __init__(self) -> None:
         self._logged: dict[str, float] = {}
         self.received = 0
         """Messages from the broker."""
         self.heard: dict[str, float] = {}
         """When each source last spoke."""
 
-    def messages(self, engine: Engine, link: Link, batch: list[MQTTMessage], now: float) -> None:
+    def messages(self, engine: Engine, link: Link, batch: list[Message], now: float) -> None:
         intake, counters, deliveries = engine.intake, engine.counters, engine.deliveries
-        remembers = link.broker.persistent_session
-        started = time.monotonic()
-        for message in batch:
-            topic, mark = "", None
+        for topic, payload, packet_id, flags in batch:
+            mark = None
             try:
-                if message.qos:
-                    link.hold(message.mid)
-                topic, payload = _topic(message), bytes(message.payload)
-                if message.qos and remembers:
-                    mark = fingerprint(message.mid, topic, payload)
+                if packet_id:
+                    link.hold(packet_id)
+                    if link.broker.persistent_session:
+                        mark = fingerprint(packet_id, topic, payload or b"")
                 if (route := intake.route(topic)) is None:
                     continue
                 self.received += 1
-                if mark and message.dup and deliveries.is_repeat(mark):
+                if mark and flags & RESENT and deliveries.is_repeat(mark):
                     mark = None
                     raise Rejected("redelivered")
                 self.heard[route.title] = now
+                if payload is None:
+                    raise Rejected(
+                        "model too large" if route.kind == "model" else "payload too large"
+                    )
+                retained = flags & RETAINED != 0
                 if route.kind == "rows":
                     rows, was_array = intake.rows(route, payload)
-                    engine.hear(route, rows, was_array, now, message.retain)
+                    engine.hear(route, rows, was_array, now, retained)
                 elif route.kind == "label":
-                    engine.hear_label(route, payload, now, message.retain)
+                    engine.hear_label(route, payload, now, retained)
                 else:
                     engine.hear_model(route, payload)
                 counters.processed += 1
@@ -63,11 +61,8 @@ class Reception:
                     deliveries.add(mark)
                     if engine.has_taught:
                         deliveries.mark_taught()
-            self._latencies.append(time.monotonic() - started)
-            engine.keep_alive()
 
     def readings(self, engine: Engine, items: list[Item], now: float) -> None:
-        started = time.monotonic()
         for _, _, route, content in items:
             try:
                 if isinstance(content, Rejected):
@@ -77,7 +72,6 @@ class Reception:
                 engine.counters.processed += 1
             except Exception as error:
                 self._refuse(engine, error, route.title, now)
-            self._latencies.append(time.monotonic() - started)
             engine.keep_alive()
 
     def _refuse(self, engine: Engine, error: Exception, origin: str, now: float) -> None:
@@ -96,10 +90,3 @@ class Reception:
                 counts[reason],
                 exc_info=None if isinstance(error, Rejected) else error,
             )
-
-
-def _topic(message: MQTTMessage) -> str:
-    try:
-        return message.topic
-    except UnicodeDecodeError:
-        return "$"  # which no filter matches

@@ -28,7 +28,10 @@ def unseal(sealed: bytes, kind: type[_Record]) -> _Record | None:
     data = sealed[4:]
     if not data or zlib.crc32(data).to_bytes(4, "big") != sealed[:4]:
         return None
-    return msgspec.json.decode(data, type=kind)
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.DecodeError:
+        return None
 
 
 class Lesson(Struct, array_like=True, gc=False):
@@ -126,3 +129,23 @@ class Ledger(Struct):
 
 LastRun = dict[str, Any]
 """The figures that only a running daemon can take, as they were when it last saved."""
+
+
+class KeyState(Struct, omit_defaults=True):
+    """What a key keeps across restarts."""
+
+    score: Score = field(default_factory=Score)
+    held: str | None = None
+    """The last held label, even when it has expired."""
+    held_until: float | None = None
+    fresh_until: float | None = None
+    """When the last answer goes stale; None if none stands."""
+    steady: str | None = None
+    """The debounced label."""
+    rival: str | None = None
+    rival_wins_at: float | None = None
+    latest: dict[str, tuple[Any, float]] = {}
+    rolling: Any = None
+    detector: bytes | None = None
+    settings: int = 0
+    """A checksum of the settings under which the values and times above were taken."""

@@ -8,8 +8,7 @@ from typing import Any
 import psutil
 
 from edge_ht.daemon.config import Config
-from edge_ht.daemon.pipeline import KeyState
-from edge_ht.daemon.records import LastRun, Ledger
+from edge_ht.daemon.records import KeyState, LastRun, Ledger
 from edge_ht.daemon.store import Store
 from edge_ht.energy import EnergyMeter
 from edge_ht.errors import InputError
@@ -25,7 +24,7 @@ class Gauges:
     def __init__(self, meter: EnergyMeter, rows: int) -> None:
         self.meter = meter
         self.latencies: deque[float] = deque(maxlen=_LATENCY_SAMPLES)
-        """Seconds from reading a message to handing over its answer."""
+        """Seconds from reading a batch of messages to sending their answers."""
         self._process = psutil.Process()
         self._first = self._earlier = self._later = (time.monotonic(), rows)
 

@@ -87,7 +87,11 @@ class Process(Site):
 
     def start(self, **options):
         """Returns once it has subscribed."""
-        self.launch(**options).wait_for_log("connected to")
+        try:
+            self.launch(**options).wait_for_log("connected to")
+        except BaseException:
+            self.kill()
+            raise
         return self
 
     @property
