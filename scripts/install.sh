@@ -27,22 +27,33 @@ create_user() {
 }
 
 install_program() (
-    need_python_build_tools "$python"
-    "$home/bin/python" -m pip --version >/dev/null 2>&1 || "$python" -m venv --clear $home
+    if ! $home/bin/python -m pip --version >/dev/null 2>&1; then # new, or its Python is gone
+        need_python_build_tools "$python"
+        "$python" -m venv --clear $home
+    fi
     # Built from a copy, so that root leaves no files in the checkout.
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
-    wheel=${WHEEL:-}
-    if [ -z "$wheel" ]; then
-        echo "Compiling edge_ht"
-        tar -C "$checkout" --exclude='./.*' --exclude=./build --exclude=./dist --exclude='*.so' \
-            --exclude='*.egg-info' --exclude=__pycache__ -c . | tar -C "$work" -x
-        $home/bin/pip wheel -q --no-deps --wheel-dir "$work/dist" "$work"
-        wheel=$(echo "$work"/dist/*.whl)
+    if [ -n "${WHEEL:-}" ]; then
+        install -D -t "$work/dist" "$WHEEL"
+    else
+        tar -C "$checkout" --exclude='*.so' --exclude=__pycache__ -c csrc edge_ht firmware_configs \
+            pyproject.toml setup.py README.md LICENSE | tar -C "$work" -x
     fi
-    echo "Installing into $home"
-    $home/bin/pip install -q "${wheel}[serial,prometheus]"
-    $home/bin/pip install -q --force-reinstall --no-deps "$wheel" # the version may be the same
+    inputs=$(cd "$work" && find . -type f -print0 | sort -z | xargs -0 sha256sum | sha256sum)
+    if ! grep -qsxF "$inputs" $home/installed; then
+        if [ ! -d "$work/dist" ]; then
+            echo "Compiling edge_ht"
+            $home/bin/pip wheel -q --no-deps --wheel-dir "$work/dist" "$work"
+        fi
+        echo "Installing into $home"
+        wheel=$(echo "$work"/dist/*.whl)
+        rm -f $home/installed
+        # Libraries first: if one cannot be fetched, the old release is still whole.
+        $home/bin/pip install -q "${wheel}[serial,prometheus]"
+        $home/bin/pip install -q --force-reinstall --no-deps "$wheel" # the version may be the same
+        echo "$inputs" >$home/installed
+    fi
     ln -sf $home/bin/edge-ht $command
 )
 

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         result: Any = "warning" if config.energy.meter == "auto" else "failed"
         findings.append(Finding(result, "meter", f"{energy['problem']}; energy is estimated"))
     else:
-        detail = f"{energy['watts']:.1f} W ({energy['source']}: {energy['covers']})"
+        detail = f"{energy['source']}, {energy['watts']:.1f} W for {energy['covers']}"
         findings.append(Finding("ok", "meter", detail))
 
     is_ok = all(finding.result != "failed" for finding in findings)

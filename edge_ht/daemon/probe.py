@@ -41,6 +41,7 @@ class Probe:
         self._events: queue.Queue[tuple[Route, Reading | None, bool]] = queue.Queue(100)
         self._done = threading.Event()
         self._subscribed = config.mqtt is None
+        self._retained_row: tuple[Route, bytes | Row] | None = None
         self.preview = Preview(config)
         self.sources = {title: Heard() for title in config.titles}
         self.labels = Heard()
@@ -80,6 +81,9 @@ class Probe:
 
         if not (self._subscribed or self.broker_problem):
             self.broker_problem = "it did not answer; is this an MQTT port, and does it need TLS?"
+        if self._retained_row and not self.rows:
+            # The daemon would wait for a new reading, but this one shows what its row will be.
+            self._keep(self.preview.feed(*self._retained_row, time.monotonic(), time.time()))
         if (every := self._config.rows.every) and not self.rows:
             self._keep(self.preview.tick(time.monotonic() + every, time.time()))
 
@@ -160,6 +164,8 @@ class Probe:
         else:
             heard.messages += 1
             heard.retained += retained
+            if retained and route.makes_rows:
+                self._retained_row = route, reading
 
     def _keep(self, rows: list[Seen]) -> None:
         for row in rows:

@@ -52,9 +52,18 @@ def test_rows_are_shown_as_the_model_would_see_them_and_nothing_is_changed(tmp_p
     assert not (tmp_path / "office.state").exists()
 
 
+def test_retained_values_alone_show_the_row_to_come(tmp_path):
+    with Broker(tmp_path) as broker:
+        client = broker.client()
+        client.publish("office/sensors", {"t": 21}, retain=True)
+        client.flush()
+        _, output = check(tmp_path, MQTT.format(port=broker.port), "--seconds", "2")
+    assert output.endswith('  {"t": 21}\n')
+
+
 def test_a_silent_topic_is_only_a_warning(tmp_path):
     with Broker(tmp_path) as broker:
-        status, output = check(tmp_path, MQTT.format(port=broker.port), "--seconds", "0.2")
+        status, output = check(tmp_path, MQTT.format(port=broker.port), "--seconds", "2")
     assert status == 0, output
     assert "warning source co2: nothing heard" in output
 

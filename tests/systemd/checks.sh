@@ -3,12 +3,13 @@
 set -euo pipefail
 grep -qzx container=test /proc/1/environ || exit 2
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
-unit=edge-ht@office
-config=/etc/edge-ht/office.toml
-login=(-u office -P 'se cret')
+export CC='ccache gcc' CCACHE_NOHASHDIR=1 # the upgrade compiles the same code again
+unit=edge-ht@lab
+config=/etc/edge-ht/lab.toml
+login=(-u lab -P 'se cret')
 
 passed() { printf 'ok  %3d s  %s\n' $SECONDS "$*"; }
-trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl -n 60 --no-pager' ERR
+trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"; journalctl -n 40 --no-pager -u "edge-ht*"' ERR
 set -E
 
 eventually() {
@@ -24,32 +25,29 @@ has() { [ "$(property "$1")" = "$2" ]; }
 replaced() { has SubState running && ! has MainPID "$1"; }
 logged() { journalctl -u $unit -o cat "${@:2}" | grep -E "$1" >/dev/null; }
 heard() { mosquitto_sub "${login[@]}" -t "$1" -C 1 -W 2; }
-shows() { [ "$(heard edge_ht/office/status)" = "$1" ]; }
+shows() { [ "$(heard edge_ht/lab/status)" = "$1" ]; }
 as_admin() { runuser -u admin -- "$@"; }
 status() { as_admin sudo edge-ht status --json "${2:-$config}" | jq -e "$1" >/dev/null; }
 teach() {
     for i in $(seq 50); do echo "{\"co2\": $((400 + i % 2 * 600)), \"occupied\": $((i % 2))}"; done |
-        mosquitto_pub "${login[@]}" -q 1 -t "${1:-office/sensors}" -l
+        mosquitto_pub "${login[@]}" -q 1 -t "${1:-lab/sensors}" -l
 }
-only_the_daemon_owns_its_state() { [ -z "$(find /var/lib/edge-ht/office ! -user edge-ht)" ]; }
+only_the_daemon_owns_its_state() { [ -z "$(find /var/lib/edge-ht/lab ! -user edge-ht)" ]; }
 
 prepare() {
     eventually systemctl is-active basic.target
     useradd -m admin
     echo 'admin ALL=(ALL) NOPASSWD: ALL
-Defaults env_keep += "PIP_*", !fqdn' >/etc/sudoers.d/admin
+Defaults env_keep += "PIP_* CC CCACHE_*"' >/etc/sudoers.d/admin
     chown -R admin /checkout
-    mosquitto_passwd -c -b /etc/mosquitto/passwords office 'se cret'
-    chown mosquitto /etc/mosquitto/passwords
-    printf '%s\n' 'listener 1883 127.0.0.1' 'password_file /etc/mosquitto/passwords' \
-        >/etc/mosquitto/conf.d/login.conf
+    echo "127.0.0.1 localhost $(uname -n)" >/etc/hosts
     systemctl start mosquitto
-    cat >/home/admin/office.toml <<END
-name = "office"
-mqtt = { username = "office" }
+    cat >/home/admin/lab.toml <<END
+name = "lab"
+mqtt = { username = "lab" }
 label = { field = "occupied" }
 output = { stats_every = 0.5 }
-source = [{ type = "mqtt", topic = "office/sensors" }]
+source = [{ type = "mqtt", topic = "lab/sensors" }]
 END
 }
 
@@ -65,19 +63,36 @@ check_first_install() {
     passed "the unit is valid; $(grep -o 'exposure level.*: [0-9.]*' /tmp/security)"
 }
 
+check_the_manual() {
+    local page=/checkout/docs/getting-started.md
+    awk '/^```/ && inside { exit } inside; /^```toml/ { inside = 1 }' $page >/checkout/office.toml
+    awk '/^```/ { inside = /^```sh/; next } inside' $page >/tmp/steps
+    (cd /checkout && as_admin timeout 120 bash -e /tmp/steps) | tee /tmp/output
+    grep -q '^{"label":"occupied"' /tmp/output
+    status '.rows_learned == 60' /etc/edge-ht/office.toml
+    mosquitto_sub -t 'homeassistant/select/#' -C 1 -W 60 >/dev/null
+    systemctl stop edge-ht@office
+    passed "the steps of getting-started.md teach a room's occupancy"
+}
+
 check_second_install() {
+    mosquitto_passwd -c -b /etc/mosquitto/passwords lab 'se cret'
+    chown mosquitto /etc/mosquitto/passwords
+    printf '%s\n' 'listener 1883 127.0.0.1' 'password_file /etc/mosquitto/passwords' \
+        >/etc/mosquitto/conf.d/login.conf
+    systemctl restart mosquitto
     # Shorter waits, so that the checks below take seconds.
     mkdir /etc/systemd/system/$unit.service.d
-    printf '[Service]\nWatchdogSec=6\nRestartSec=0.2\nRestartMaxDelaySec=0.4\n' \
+    printf '[Service]\nWatchdogSec=6\nRestartSec=0.2\n' \
         >/etc/systemd/system/$unit.service.d/test.conf
-    (umask 077 && echo 'se cret' >/etc/edge-ht/office.password)
+    (umask 077 && echo 'se cret' >/etc/edge-ht/lab.password)
     echo '# mine' >>/etc/edge-ht/host.toml
-    as_admin /checkout/scripts/install.sh /home/admin/office.toml
+    as_admin /checkout/scripts/install.sh /home/admin/lab.toml
     grep -qx '# mine' /etc/edge-ht/host.toml
     systemctl disable -q --now edge-ht@host
     eventually shows online
     [ "$(ps -o user= -p "$(property MainPID)")" = edge-ht ]
-    passed "a second install adds a unit, which logs in with its credential and is not root"
+    passed "another install adds a unit, which logs in with its credential and is not root"
 
     teach
     eventually status '.rows_learned == 50'
@@ -100,7 +115,7 @@ check_kill() {
 check_reload() {
     local before
     before=$(property MainPID)
-    sed -i 's|office/sensors|office/moved|' $config
+    sed -i 's|lab/sensors|lab/moved|' $config
     systemctl reload $unit
     eventually logged '[Rr]eloaded' -t $unit
     cp $config /tmp/good.toml
@@ -109,15 +124,15 @@ check_reload() {
     eventually logged 'unknown key .nmae' -p warning
     cp /tmp/good.toml $config
     eventually has SubState running
-    eventually answers_on office/moved
-    teach office/moved
+    eventually answers_on lab/moved
+    teach lab/moved
     eventually status '.rows_learned == 150'
     has MainPID "$before"
     passed "reload takes a new file; a bad one is logged as a fault and changes nothing"
 }
 
 answers_on() {
-    mosquitto_rr "${login[@]}" -V 311 -t "$1" -e edge_ht/office/prediction -m '{"co2": 400}' -W 1
+    mosquitto_rr "${login[@]}" -V 311 -t "$1" -e edge_ht/lab/prediction -m '{"co2": 400}' -W 1
 }
 
 check_watchdog() {
@@ -143,7 +158,7 @@ check_sensors() {
         /srv/powercap:/sys/class/powercap >/etc/systemd/system/edge-ht@board.service.d/rapl.conf
     cat >/etc/edge-ht/board.toml <<END
 name = "board"
-mqtt = { username = "office", password_file = "board.secret" }
+mqtt = { username = "lab", password_file = "board.secret" }
 output = { stats_every = 0.5 }
 prometheus = {}
 source = [
@@ -152,7 +167,7 @@ source = [
     { type = "host", interval = 0.5 },
 ]
 END
-    install -m 640 -g edge-ht /etc/edge-ht/office.password /etc/edge-ht/board.secret
+    install -m 640 -g edge-ht /etc/edge-ht/lab.password /etc/edge-ht/board.secret
     systemctl start edge-ht@board
     systemd-run -q --unit adapter python3 /checkout/tests/systemd/serial_adapter.py
     eventually board_reads_everything
@@ -169,7 +184,7 @@ check_upgrade() {
     local before
     before=$(property MainPID)
     sed -i 's/^__version__ = .*/__version__ = "99.0"/' /checkout/edge_ht/__init__.py
-    as_admin /checkout/scripts/install.sh /home/admin/office.toml
+    as_admin /checkout/scripts/install.sh /home/admin/lab.toml
     [ "$(edge-ht --version)" = "edge-ht 99.0" ]
     replaced "$before"
     cmp $config /tmp/good.toml
@@ -205,12 +220,13 @@ check_uninstall() {
     never systemctl cat $unit >/dev/null 2>&1
     [ -z "$(find /opt /usr/local/bin /etc/udev /etc/systemd/system/*.wants -name '*edge-ht*')" ]
     [ -s $config ]
-    [ -n "$(ls /var/lib/edge-ht/office)" ]
+    [ -n "$(ls /var/lib/edge-ht/lab)" ]
     passed "uninstalling removes the program and keeps configuration and state"
 }
 
 prepare
 check_first_install
+check_the_manual
 check_second_install
 check_kill
 check_reload
