@@ -17,7 +17,6 @@ from edge_ht.daemon.intake import NO_KEY, Intake, LabelMessage, Route
 from edge_ht.daemon.learner import version_of
 from edge_ht.daemon.outlet import Outlet
 from edge_ht.daemon.pipeline import Context, Prediction, split_by_key
-from edge_ht.daemon.records import Unlabelled
 from edge_ht.daemon.score import Score
 from edge_ht.daemon.store import RECORD_OVERHEAD, Store, digest_of
 from edge_ht.daemon.waiting import Waiting
@@ -167,7 +166,9 @@ class Engine:
             self.context.labels["unknown"] += 1
         elif message.row_id:
             member = self.fleet.member(key)
-            member.pipeline.label_late(message.row_id, message.label, now, time.time())
+            taught = member.pipeline.label_late(message.row_id, message.label, now, time.time())
+            if taught and self.history:
+                self.history.discard(key, *taught)
             self._settle(member, member.pipeline.state.held_until, now)
 
     def hear_model(self, route: Route, payload: bytes) -> None:
@@ -221,8 +222,8 @@ class Engine:
             self.unpublished.add(learner.key)
         if context.unlabelled and self.history:
             wall = time.time()
-            for key, x, answer, moment in context.unlabelled:
-                self.history.add(key, Unlabelled(x, answer), moment, now, wall)
+            for key, row, moment in context.unlabelled:
+                self.history.add(key, row, moment, now, wall)
             context.unlabelled.clear()
         while context.drifted:
             self.counters.drifts += 1
@@ -286,6 +287,7 @@ class Engine:
                 self.context.labels["refused"] += 1
             else:
                 self._settle(member, member.pipeline.state.held_until, now)
+                self._waiting.close_if_at((key, row.id or ""), moment)
                 self.context.labels[outcome] += 1
                 taught += 1
         return taught

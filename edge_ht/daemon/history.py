@@ -16,7 +16,7 @@ _FIRST_OF_EACH_SLOT = "SELECT min(id) FROM history GROUP BY key, CAST(time / ? A
 class History:
     """When full it keeps one row a key for each `spacing` seconds, so every day stays covered.
 
-    Every method but `add` sees only what is committed.
+    Queries see only what is committed.
     """
 
     def __init__(self, config: HistoryConfig, store: Store) -> None:
@@ -38,6 +38,14 @@ class History:
         sealed = seal(row)
         self._store.later("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", key, time, now, sealed)
         self._ledger.history_bytes += RECORD_OVERHEAD + len(sealed)
+
+    def discard(self, key: str, row: Unlabelled, time: float) -> None:
+        """The row was taught by its id, and must not be taught again."""
+        sealed = seal(row)
+        sql = "DELETE FROM history WHERE key = ? AND time = ? AND data = ?"
+        self._store.later(sql, key, time, sealed)
+        if not self._ledger.history_spacing:  # or it may be gone already; thinning counts afresh
+            self._ledger.history_bytes -= RECORD_OVERHEAD + len(sealed)
 
     def in_span(self, key: str, start: float, end: float) -> "array[int]":
         sql = "SELECT id FROM history WHERE key = ? AND time BETWEEN ? AND ? ORDER BY time, id"

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from edge_ht.daemon.assembly import Latest, Selector
 from edge_ht.daemon.config import DEFAULT_MAX_AGE, FOREVER, Config
 from edge_ht.daemon.intake import NO_KEY, Route, identity
-from edge_ht.daemon.records import KeyState
+from edge_ht.daemon.records import KeyState, Unlabelled
 from edge_ht.daemon.rolling import Rolling, add_clock
 from edge_ht.daemon.score import Score
 from edge_ht.daemon.waiting import Waiting
@@ -75,7 +75,7 @@ class Context:
         """When the previous run ended; None if it crashed, and so may have lost values."""
         self.labels: Counter[str] = Counter()
         self.refused: str | None = None
-        self.unlabelled: list[tuple[str, Row, str | None, float]] = []
+        self.unlabelled: list[tuple[str, Unlabelled, float]] = []
         self.drifted: list[str] = []
 
 
@@ -197,13 +197,18 @@ class Pipeline:
             return self.state.held
         return common.held_label(now) if common and common is not self else None
 
-    def label_late(self, row_id: str, label: str, now: float, wall: float) -> None:
+    def label_late(
+        self, row_id: str, label: str, now: float, wall: float
+    ) -> tuple[Unlabelled, float] | None:
+        """Returns the row that was taught and its time, if there was one."""
         waiting = self._context.waiting
         if waiting and (row := waiting.peek((self.key, row_id), now)):
             x, answer, time = row
             self.teach(x, label, answer, time, wall)
             waiting.close((self.key, row_id))
             self._context.labels["matched"] += 1
+            return Unlabelled(x, answer, row_id), time
+        return None
 
     def teach(self, x: Row, label: str, answer: str | None, time: float, wall: float) -> None:
         """Learn a row, and score the answer that it was given."""
@@ -291,10 +296,11 @@ class Pipeline:
         prediction = Prediction(answer, confidence, odds, unfamiliar, row_id, self.learner.version)
         time = wall if time is None else time
         if label is None:
-            if context.waiting and (name := identity(row_id)):
+            name = identity(row_id) if context.waiting else None
+            if context.waiting and name:
                 context.waiting.add((self.key, name), x, answer, time, now)
             if context.config.history:
-                context.unlabelled.append((self.key, x, answer, time))
+                context.unlabelled.append((self.key, Unlabelled(x, answer, name), time))
             return prediction
         try:
             self.teach(x, label, answer, time, wall)

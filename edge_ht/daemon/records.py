@@ -47,6 +47,8 @@ class Lesson(Struct, array_like=True, gc=False):
 class Unlabelled(Struct, array_like=True, gc=False):
     x: Row
     answer: str | None
+    id: str | None = None
+    """Set if the row also waits for a label by id."""
 
 
 class Edit(Struct, frozen=True, omit_defaults=True):

@@ -53,6 +53,12 @@ class Waiting:
         self._bytes -= _size(entry)
         self._put(address, (entry[0], b""))
 
+    def close_if_at(self, address: Address, time: float) -> None:
+        """The row of that time was taught some other way. A later one may have its id."""
+        _, packed = self.entries.get(address, (0, b""))
+        if packed and _unpack(packed)[2] == time:
+            self.close(address)
+
     def expire(self, now: float) -> None:
         while self.entries:
             address, (since, _) = next(iter(self.entries.items()))

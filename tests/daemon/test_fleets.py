@@ -156,6 +156,16 @@ def test_a_span_is_taught_once_and_the_rest_gets_the_default_in_time(offline):
     assert [label for _, label in site.lessons()[3:]] == ["ok"] * 10
 
 
+def test_a_row_is_taught_by_its_id_or_by_a_span_but_not_both(offline):
+    site = offline(PUMPS + '[label]\ntopic = "label/{key}"\nid_field = "id"')
+    site.send("pumps/a", [{"id": n, "t": MONDAY + n, "x": n / 10} for n in range(3)])
+    site.send("label/a", {"id": 0, "label": "by id"})
+    site.send("label/a", {"from": MONDAY, "to": MONDAY + 1, "label": "by span"})
+    site.send("label/a", {"id": 1, "label": "again"})
+    site.wait(5 * DAY)
+    assert [label for _, label in site.lessons()] == ["by id", "by span", "ok"]
+
+
 def test_history_is_thinned_to_its_limit_and_every_day_stays_covered(offline):
     site = offline(PUMPS.partition("default_label")[0] + "max_bytes = 100000")
     for hour in range(14 * 24):
