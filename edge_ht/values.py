@@ -57,8 +57,8 @@ _LONGEST_NUMBER = 400  # characters; every float64 fits, written without an expo
 
 
 def clean_text(text: str) -> str:
-    """Trimmed, and with one spelling for each accented letter."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Trimmed, and with one spelling for a space and for each accented letter."""
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def parse_value(text: str, decimal: str = ".") -> float | str | None:

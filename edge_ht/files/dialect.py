@@ -20,6 +20,7 @@ HEAD_BYTES = 1 << 19
 _JUDGED_COLUMNS = 24  # enough to tell a header from data
 _JUDGED_ROWS = 6
 _LABEL_NAMES = ("label", "class", "target")
+_R_ROW = re.compile(rb'"\d+"[,;\t ].*[,;\t ][-.\d]')  # a quoted row number, and a bare value
 _UNIT_CELL = rf"[\[(].*[\])]|{UNIT}"
 
 
@@ -75,6 +76,8 @@ def read_csv_head(source: Source, options: ReadOptions) -> Layout:
     check_column_count(filled, source.where(body[0].start))
     layout = Layout(distinct_names([""] * filled), separator)
     if header:
+        if _R_ROW.match(raw[body[0].start]):  # its last column is real, even if empty
+            filled = max(filled, min(header.filled + 1, table.size))
         written = b"".join(raw[header.start : header.stop])
         source.decode(written, header.start)
         names = _names(header, body, filled, table.size, source.where(header.start))

@@ -174,6 +174,7 @@ def test_another_encoding_is_refused_until_named(tmp_path, encoding):
         ("x,y\n1,+\n2,-\n", [({"x": 1}, "+"), ({"x": 2}, "-")]),
         ("x,y\n1,'=a\n2,'b\n", [({"x": 1}, "=a"), ({"x": 2}, "'b")]),
         ("x,y\n1,Open\n1,OPEN\n1,A\n1,a\n", [({"x": 1}, y) for y in ("Open", "Open", "A", "a")]),
+        ('"w","x","y"\n"1",5,6,\n', [({"w": 5, "x": 6}, None)]),
         ("tags,y\na;b,c\na;d,c\n", [({"tags": "a;b"}, "c"), ({"tags": "a;d"}, "c")]),
     ],
 )
