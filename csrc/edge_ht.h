@@ -68,7 +68,28 @@ size_t eht_detector_archive(eht_detector *detector, uint8_t *buffer, size_t capa
 
 typedef struct eht_model eht_model;
 
-typedef enum { EHT_LMHT, EHT_GAHT, EHT_COMPACT } eht_kind;
+typedef enum { EHT_LMHT, EHT_GAHT, EHT_COMPACT, EHT_FOREST } eht_kind;
+
+enum { EHT_MAX_TREES = 4096, EHT_MAX_THREADS = 256 };
+
+/* How many of M features a leaf of a forest observes. */
+typedef enum {
+    EHT_SUBSET_SHARE,      /* round(subset M) */
+    EHT_SUBSET_COUNT,      /* subset */
+    EHT_SUBSET_ROOT,       /* round(sqrt(M)) + 1 */
+    EHT_SUBSET_FLOOR_ROOT, /* floor(sqrt(M)) */
+} eht_subset_rule;
+
+typedef struct {
+    uint32_t n_trees;
+    eht_subset_rule subset_rule;
+    double subset;
+    double poisson; /* the mean number of times that a tree counts a row */
+    uint64_t seed;
+    eht_detector_config drift, warning; /* each is off unless it signals rises */
+    int weighted_votes;                 /* by each tree's accuracy */
+    int avoid_path;                     /* a leaf picks no binary feature that is tested above it */
+} eht_forest_config;
 
 typedef struct {
     eht_kind kind;
@@ -79,11 +100,19 @@ typedef struct {
     double deactivate_below; /* GAHT: a leaf's share of the traffic, 1 being an even share */
     double grow_fast_above;
     int majority_leaves; /* predict by class counts instead of adaptive naive Bayes */
+    eht_forest_config forest;
 } eht_config;
 
 /* The caller frees *model. On EHT_OVER_BUDGET, *needed is the least max_bytes that would do. */
 eht_status eht_create(const eht_config *config, eht_model **model, uint64_t *needed);
 void eht_free(eht_model *model);
+
+/* Lets a forest share large calls among threads, which changes no result. Thread i is pinned to
+ * cores[i % n_cores], if any are given. */
+eht_status eht_use_threads(eht_model *model, uint32_t n_threads, const uint16_t *cores,
+                           uint32_t n_cores);
+/* The number of times that a forest has replaced a tree. */
+uint64_t eht_count_drifts(const eht_model *model);
 
 typedef struct {
     int32_t index;      /* among the model's numbers or nominals; -1 until taught, then set */

@@ -121,6 +121,10 @@ bool growth_attempt(tree *self, uint32_t index) {
     double bound = hoeffding_bound(rules->config, classes_seen, evidence);
     active_kernel->find_split(self, parent, weight_seen(parent), &chosen);
     float lead = chosen.merit - (state == EHT_LEAF_FAST ? 0 : chosen.runner_up);
+    if (chosen.merit < LEAST_MERIT && parent->shape.n_picked && bound < rules->config->tau) {
+        tree_pick_again(self, index);
+        return true;
+    }
     if (chosen.merit < LEAST_MERIT || (lead <= bound && bound >= rules->config->tau)) return false;
 
     leaf *left = make_child(self, parent, &chosen, false);

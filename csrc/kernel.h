@@ -4,6 +4,7 @@
 #define EHT_KERNEL_H
 
 #include "block.h"
+#include "forest.h"
 #include "growth.h"
 #include "model.h"
 
@@ -16,6 +17,9 @@ typedef struct {
     void (*run_bayes)(eht_model *model, const block *rows, const eht_answers *answers);
     void (*explain_bayes)(const eht_model *model, const leaf *reached, const float *row,
                           eht_reasons *reasons);
+    /* Leaves the votes of a forest's members, from `first` up to `end`, on the desk. */
+    void (*run_members)(eht_model *model, uint32_t first, uint32_t end, const block *rows,
+                        const desk *work);
 } kernel;
 
 extern const kernel *active_kernel;

@@ -13,6 +13,7 @@ enum { BYTES_PER_CATEGORY = 1024, LEAST_CATEGORY_LIMIT = 64 };
 static const learner *const LEARNERS[] = {
     [EHT_LMHT] = &lmht_learner,
     [EHT_GAHT] = &gaht_learner,
+    [EHT_FOREST] = &forest_learner,
 };
 
 const char *eht_status_text(eht_status status) {
@@ -81,7 +82,7 @@ bool model_failed(const eht_model *self) {
 }
 
 static bool is_valid(const eht_config *config) {
-    return (size_t)config->kind < sizeof LEARNERS / sizeof *LEARNERS && config->grace_period > 0 &&
+    return (size_t)config->kind < sizeof LEARNERS / sizeof *LEARNERS && LEARNERS[config->kind] && config->grace_period > 0 &&
            config->grace_period <= 1e18 && config->delta >= 1e-30 && config->delta < 1 &&
            config->tau >= 0 && config->max_bytes <= 1ull << 53 && count_trees(config);
 }

@@ -40,7 +40,7 @@ struct eht_model {
     uint64_t rows_learned;
 };
 
-extern const learner lmht_learner, gaht_learner;
+extern const learner lmht_learner, gaht_learner, forest_learner;
 extern const predictor bayes_predictor;
 
 /* The least max_bytes that holds a schema at its worst: every number Gaussian, every category

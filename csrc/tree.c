@@ -189,13 +189,22 @@ static leaf *reshaped(tree *self, leaf *old, bool pick_again) {
     return made;
 }
 
+void tree_pick_again(tree *self, uint32_t index) {
+    leaf *old = self->leaves[index].leaf;
+    spot at = {old->line, old->place};
+    hang_leaf(self, at, index, reshaped(self, old, true));
+}
+
 void tree_reshape(tree *self, const schema *old) {
     if (!self->n_leaves) return;
     const schema *known = &self->rules->encoder->schema;
     shape before = shape_of(old, NULL, 0), after = shape_of(known, NULL, 0);
     double growth = (double)leaf_bytes(self->rules->predictor, &after, 2) /
                     leaf_bytes(self->rules->predictor, &before, 2);
-    bool new_features = known->n_numbers + known->n_nominals != old->n_numbers + old->n_nominals;
+    /* A new subset costs a leaf its statistics, so a trickle of features must add up first. */
+    uint32_t had = old->n_numbers + old->n_nominals, has = known->n_numbers + known->n_nominals;
+    bool pick_again = self->rules->pick_features && has > had;
+    bool many_new = with_room(has) > with_room(had);
     /* Pruning first keeps the larger leaves from passing the budget even for a moment. */
     prune_to(self, (uint64_t)(self->max_bytes / growth));
     listed_node *nodes = tree_list(self);
@@ -203,7 +212,7 @@ void tree_reshape(tree *self, const schema *old) {
     for (uint32_t i = 0; i < tree_count_nodes(self); i++)
         if (nodes[i].leaf)
             nodes[i].leaf =
-                reshaped(self, nodes[i].leaf, new_features && self->rules->pick_features);
+                reshaped(self, nodes[i].leaf, pick_again && (many_new || !nodes[i].leaf->shape.n_picked));
     tree_build(self, nodes, tree_count_nodes(self));
     free(nodes);
     prune_to(self, self->max_bytes);

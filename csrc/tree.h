@@ -82,6 +82,8 @@ listed_node *tree_list(tree *self);
 void tree_build(tree *self, const listed_node *nodes, uint32_t count);
 /* Makes room in a leaf for a class. The leaf may move. NULL without memory. */
 class_entry *tree_add_class(tree *self, uint32_t index, uint32_t label);
+/* Gives a leaf of a forest a new subset of features. It keeps its class weights. */
+void tree_pick_again(tree *self, uint32_t index);
 /* Brings every leaf from the `old` schema to the encoder's present one. */
 void tree_reshape(tree *self, const schema *old);
 void tree_rescale(tree *self, const rescaling *changes, uint32_t count);

@@ -9,5 +9,7 @@
 #include "bayes.h"
 #include "gain.h"
 
+#include "forest.h"
+
 #define KERNEL(name)                                                                               \
-    { name, encode, refresh, find_split, run_bayes, explain_bayes }
+    { name, encode, refresh, find_split, run_bayes, explain_bayes, run_members }
