@@ -11,15 +11,15 @@ static uint32_t detectors_each(const eht_forest_config *config) {
 }
 
 static bool is_sound(const eht_detector_config *config) {
-    return !config->rises ||
-           (config->delta >= 1e-30 && config->delta <= 1 && config->alpha >= 0 && config->alpha <= 1);
+    return !config->rises || (config->delta >= 1e-30 && config->delta <= 1 && config->alpha >= 0 &&
+                              config->alpha <= 1);
 }
 
 static uint32_t count_trees(const eht_config *whole) {
     const eht_forest_config *config = &whole->forest;
-    bool valid = config->n_trees <= EHT_MAX_TREES && config->poisson > 0 && config->poisson <= 100 &&
-                 config->subset >= 0 && config->subset <= UINT16_MAX && is_sound(&config->drift) &&
-                 is_sound(&config->warning);
+    bool valid = config->n_trees <= EHT_MAX_TREES && config->poisson > 0 &&
+                 config->poisson <= 100 && config->subset >= 0 && config->subset <= UINT16_MAX &&
+                 is_sound(&config->drift) && is_sound(&config->warning);
     return valid ? config->n_trees * MAX(detectors_each(config), 1) : 0;
 }
 
@@ -183,7 +183,8 @@ static void archive_forest(eht_model *model, archive *file) {
                              file);
     }
     uint32_t most_picked = forest_subset_size(config, known);
-    for (const tree *one = model->trees; file->loading && one < model->trees + model->n_trees; one++)
+    for (const tree *one = model->trees; file->loading && one < model->trees + model->n_trees;
+         one++)
         for (uint32_t i = 0; i < one->n_leaves; i++)
             archive_require(file, one->leaves[i].leaf->shape.n_picked <= most_picked);
 }

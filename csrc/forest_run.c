@@ -20,7 +20,8 @@ static desk *make_desks(const eht_model *model, uint32_t count, uint32_t slice_r
     desk plan = {.votes_stride = (groups_for(slice_rows) + 1) * LANES,
                  .own_stride = own_stride,
                  .own_rows = CLAMP(OWN_FLOATS / own_stride, 1, MIN(REVIEW_ROWS, slice_rows))};
-    size_t n_votes = known->n_classes * plan.votes_stride, n_scores = known->n_classes * REVIEW_ROWS;
+    size_t n_votes = known->n_classes * plan.votes_stride,
+           n_scores = known->n_classes * REVIEW_ROWS;
     size_t each = (n_votes + n_scores + plan.own_rows * own_stride + 15) / 16 * 64;
     size_t header = (count * sizeof(desk) + 63) / 64 * 64;
     desk *desks = aligned_alloc(64, header + count * each);
@@ -118,7 +119,8 @@ void forest_run(eht_model *model, const block *rows, const eht_answers *answers)
 
 eht_status eht_use_threads(eht_model *model, uint32_t n_threads, const uint16_t *cores,
                            uint32_t n_cores) {
-    if (model->learner != &forest_learner || !n_threads || MAX(n_threads, n_cores) > EHT_MAX_THREADS)
+    if (model->learner != &forest_learner || !n_threads ||
+        MAX(n_threads, n_cores) > EHT_MAX_THREADS)
         return EHT_BAD_ARGUMENT;
     forest *self = model->state;
     n_threads = MIN(n_threads, model->config.forest.n_trees);

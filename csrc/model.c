@@ -82,9 +82,10 @@ bool model_failed(const eht_model *self) {
 }
 
 static bool is_valid(const eht_config *config) {
-    return (size_t)config->kind < sizeof LEARNERS / sizeof *LEARNERS && LEARNERS[config->kind] && config->grace_period > 0 &&
-           config->grace_period <= 1e18 && config->delta >= 1e-30 && config->delta < 1 &&
-           config->tau >= 0 && config->max_bytes <= 1ull << 53 && count_trees(config);
+    return (size_t)config->kind < sizeof LEARNERS / sizeof *LEARNERS && LEARNERS[config->kind] &&
+           config->grace_period > 0 && config->grace_period <= 1e18 && config->delta >= 1e-30 &&
+           config->delta < 1 && config->tau >= 0 && config->max_bytes <= 1ull << 53 &&
+           count_trees(config);
 }
 
 eht_status eht_create(const eht_config *config, eht_model **model, uint64_t *needed) {

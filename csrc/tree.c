@@ -211,8 +211,8 @@ void tree_reshape(tree *self, const schema *old) {
     if (!nodes) return;
     for (uint32_t i = 0; i < tree_count_nodes(self); i++)
         if (nodes[i].leaf)
-            nodes[i].leaf =
-                reshaped(self, nodes[i].leaf, pick_again && (many_new || !nodes[i].leaf->shape.n_picked));
+            nodes[i].leaf = reshaped(self, nodes[i].leaf,
+                                     pick_again && (many_new || !nodes[i].leaf->shape.n_picked));
     tree_build(self, nodes, tree_count_nodes(self));
     free(nodes);
     prune_to(self, self->max_bytes);

@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from edge_ht.energy import EnergyMeter as EnergyMeter
     from edge_ht.evaluation import evaluate as evaluate
     from edge_ht.files import read as read
+    from edge_ht.models import ARF as ARF
     from edge_ht.models import GAHT as GAHT
     from edge_ht.models import LMHT as LMHT
+    from edge_ht.models import LMHTForest as LMHTForest
     from edge_ht.models import load as load
     from edge_ht.models import simd as simd
 
@@ -25,6 +27,8 @@ _MODULES = {
     "read": "files",
     "GAHT": "models",
     "LMHT": "models",
+    "ARF": "models",
+    "LMHTForest": "models",
     "load": "models",
     "simd": "models",
 }

@@ -64,9 +64,11 @@ static uint32_t run_stretch(tree *self, const block *rows, const float *weights,
         for (uint32_t j = 0; i < end && !moved; i++, j++) {
             uint32_t index = exits[j] - LEAF_EXIT, wrong;
             shape form = self->leaves[index].leaf->shape;
-            const float *row = form.n_picked ? work->own + j * work->own_stride : block_row(rows, i);
+            const float *row =
+                form.n_picked ? work->own + j * work->own_stride : block_row(rows, i);
             step now = {.weight = weights[i], .label = rows->steps[i].label};
-#define VISIT(fixed) moved = visit(self, &kind, fixed, index, row, &now, scores ? scores + i : NULL, &wrong)
+#define VISIT(fixed)                                                                               \
+    moved = visit(self, &kind, fixed, index, row, &now, scores ? scores + i : NULL, &wrong)
             WITH_FIXED_SHAPE(form, VISIT);
 #undef VISIT
             errors |= wrong << i;

@@ -30,6 +30,11 @@ static void *allocate(size_t count, size_t size) {
 /* Eager to split, so that a short stream grows a real tree. */
 #define EAGER .grace_period = 30, .delta = 0.01, .max_bytes = 1 << 20
 #define GREEN .deactivate_below = 0.01, .grow_fast_above = 1.2
+#define FOREST .kind = EHT_FOREST, EAGER, .tau = 0.3
+#define ADWIN(chance)                                                                              \
+    { .kind = EHT_ADWIN, .delta = chance, .rises = 1 }
+#define PAGE_HINKLEY(level)                                                                        \
+    { EHT_PAGE_HINKLEY, 30, 0.005, level, 0.9999, 1, 0 }
 
 static const struct {
     const char *name;
@@ -38,6 +43,11 @@ static const struct {
     {"lmht", {.kind = EHT_LMHT, EAGER, .tau = 0.3}},
     {"lmht-majority", {.kind = EHT_LMHT, EAGER, .tau = 0.3, .majority_leaves = 1}},
     {"gaht", {.kind = EHT_GAHT, EAGER, .tau = 0.15, GREEN}},
+    {"arf", {FOREST, .forest = {3, EHT_SUBSET_SHARE, 0.6, 6, 1, ADWIN(0.01), ADWIN(0.3), 1, 0}}},
+    {"arf-page-hinkley",
+     {FOREST, .forest = {2, EHT_SUBSET_ROOT, 0, 1, 2, PAGE_HINKLEY(20), PAGE_HINKLEY(5), 1, 0}}},
+    {"lmht-forest",
+     {FOREST, .forest = {2, EHT_SUBSET_SHARE, 0.8, 6, 3, ADWIN(0.002), .avoid_path = 1}}},
 };
 
 typedef enum { NARROW, MIXED, BINARY, EXTREME, DRIFTING, N_STREAMS } stream_kind;
@@ -122,6 +132,7 @@ static session start(eht_config config, const stream *source) {
     session self = {.config = config};
     uint64_t needed;
     CHECK(eht_create(&config, &self.model, &needed) == EHT_OK);
+    if (config.kind == EHT_FOREST) CHECK(eht_use_threads(self.model, 2, NULL, 0) == EHT_OK);
     for (uint32_t j = 0; j < source->n_columns; j++)
         self.columns[j] = (eht_input){-1, j >= source->n_columns - source->n_nominals, NULL, 0};
     if (source->n_nominals)

@@ -8,14 +8,17 @@ from edge_ht._core import available_simd, simd, use_simd
 from edge_ht.errors import InputError, ModelFileError
 from edge_ht.models import storage
 from edge_ht.models.base import Model
+from edge_ht.models.forests import ARF, LMHTForest
 from edge_ht.models.table import Labels, Outcome, Table
 from edge_ht.models.trees import GAHT, LMHT
 
 __all__ = [
+    "ARF",
     "DEFAULT_TYPE",
     "GAHT",
     "LMHT",
     "MODEL_TYPES",
+    "LMHTForest",
     "Labels",
     "Model",
     "Outcome",
@@ -28,7 +31,7 @@ __all__ = [
     "use_simd",
 ]
 
-MODEL_TYPES: dict[str, type[Model]] = {model.kind: model for model in (LMHT, GAHT)}
+MODEL_TYPES: dict[str, type[Model]] = {model.kind: model for model in (LMHT, GAHT, ARF, LMHTForest)}
 DEFAULT_TYPE = GAHT.kind
 
 

@@ -9,8 +9,8 @@ from edge_ht._core import check, lib
 from edge_ht.errors import InputError, InputTypeError
 from edge_ht.models import arguments
 from edge_ht.models.base import Model
+from edge_ht.models.engine import Engine
 from edge_ht.models.names import Name
-from edge_ht.models.table import Outcome
 from edge_ht.models.trees import LEAF_PREDICTIONS, growth_settings
 
 _ADWIN = {"kind": lib.EHT_ADWIN, "rises": True}
@@ -105,11 +105,9 @@ class Forest(Model):
             raise InputError("cores pins worker threads, so it needs n_threads of 2 or more")
         return count, cores, len(cores)
 
-    def run(self, *rows: Any, **how: Any) -> Outcome:
-        """As Model.run, on as many threads as `n_threads` now says."""
-        with self._exclusive() as engine:
-            check(lib.eht_use_threads(engine.core, *self._threads()))
-            return super().run(*rows, **how)
+    def _for_bulk(self, engine: Engine) -> Engine:
+        check(lib.eht_use_threads(engine.core, *self._threads()))
+        return engine
 
     @property
     def drifts(self) -> int:
