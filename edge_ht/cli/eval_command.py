@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from edge_ht.errors import InputError
 from edge_ht.evaluation.prequential import DEFAULT_WINDOW, Evaluation
 from edge_ht.evaluation.progress import Progress
 from edge_ht.files import Reader
+from edge_ht.files.columns import Columns, listed
 from edge_ht.models import DEFAULT_TYPE, MODEL_TYPES, create
 
 if TYPE_CHECKING:
@@ -84,6 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not report["rows_scored"]:
         raise reader.columns.bad_label("is missing in every row")
     report.update(file=reader.describe(), parser_seconds=reader.seconds)
+    _mark_nominal(report["file"]["features"], settings.get("nominal") or (), reader.columns)
 
     if arguments.save:
         evaluation.trials[0].model.save(arguments.save)
@@ -121,6 +124,15 @@ def _open(
             "shared_model = true to train one on all their rows"
         )
     return PipelineReader(file, config, arguments.time, arguments.day_first), dict(config.model)
+
+
+def _mark_nominal(features: dict[str, str], nominal: Iterable[Any], columns: Columns) -> None:
+    """A model takes any name as nominal, since it has no schema. A file shows a mistyped one."""
+    for name in nominal:
+        if name not in columns.all:
+            raise InputError(f"nominal: no column is named {name!r}; there are {listed(features)}")
+        if name in features:
+            features[name] = "category"
 
 
 def _setting(text: str) -> tuple[str, Any]:

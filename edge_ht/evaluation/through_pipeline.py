@@ -43,8 +43,8 @@ class PipelineReader:
         label = reader.options.label or config.label.field or list(head[0])[-1]
         nested = reader.format == "jsonl" and str(label).split(".")[0] in names
         columns.label = str(label) if nested else columns.find(label, names, "--label")
-        self._ignored = [columns.find(name, names, "--ignore") for name in reader.options.ignore]
-        times = [columns.find(name, names, "--time") for name in time]
+        self._ignored = columns.find_all(reader.options.ignore, names, "--ignore")
+        times = columns.find_all(time, names, "--time")
         if not times and config.time_field in names:
             times = [config.time_field]
         needed = bool(config.rolling or config.rows.clock or config.rows.every)

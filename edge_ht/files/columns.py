@@ -105,6 +105,9 @@ class Columns:
             return names[int(text) - 1]
         raise InputError(f"{option}: {self._file} has no column {wanted!r}; it has {listed(names)}")
 
+    def find_all(self, wanted: Iterable[str | int], names: Sequence[str], option: str) -> list[str]:
+        return [self.find(part, names, option) for part in split_lists(wanted, names)]
+
     @property
     def width(self) -> int:
         if not self.slot_names:  # a buffer cannot be zero columns wide
@@ -219,6 +222,11 @@ class Columns:
             f"If another column does, choose it with --label (the others are {listed(others)}); "
             f"if none does, add one.{advice}"
         )
+
+
+def split_lists(wanted: Iterable[str | int], names: Sequence[str]) -> list[str | int]:
+    """Takes "a,b" as two columns, unless it is the name of one."""
+    return [part for x in wanted for part in ([x] if x in names else str(x).split(","))]
 
 
 def _alike(words: Iterable[str]) -> str | None:

@@ -74,10 +74,10 @@ class Delimited:
             wanted = names[-1] if options.label is None else options.label
             columns.label = columns.find(wanted, names, "--label")
             self._judge_label(names.index(columns.label))
-        for wanted in options.keep:
-            columns.all[columns.find(wanted, names, "--keep")].kept = True
-        for wanted in options.ignore:
-            columns.all[columns.find(wanted, names, "--ignore")].reason = IGNORED
+        for name in columns.find_all(options.keep, names, "--keep"):
+            columns.all[name].kept = True
+        for name in columns.find_all(options.ignore, names, "--ignore"):
+            columns.all[name].reason = IGNORED
         for index, column in enumerate(self._ordered):
             if column.name != columns.label and not column.reason:
                 self._judge(index, column)

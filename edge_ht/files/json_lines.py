@@ -7,7 +7,7 @@ from typing import Any
 
 from edge_ht._core import lib
 from edge_ht.errors import InputError
-from edge_ht.files.columns import IGNORED, Block, Column, Columns
+from edge_ht.files.columns import IGNORED, Block, Column, Columns, split_lists
 from edge_ht.files.dialect import head_lines
 from edge_ht.files.layout import Layout
 from edge_ht.files.options import MAX_COLUMNS, MAX_LINE_BYTES, ReadOptions
@@ -63,9 +63,9 @@ class JsonLines:
         if options.labelled and head:
             wanted = list(head[0])[-1] if options.label is None else options.label
             columns.label = self._find(wanted, names, "--label")
-        for name in options.keep:
+        for name in split_lists(options.keep, names):
             columns.add(self._find(name, names, "--keep")).kept = True
-        for name in options.ignore:
+        for name in split_lists(options.ignore, names):
             columns.add(self._find(name, names, "--ignore")).reason = IGNORED
 
     def _find(self, wanted: str | int, names: list[str], option: str) -> str:

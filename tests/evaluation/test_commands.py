@@ -99,6 +99,8 @@ def test_a_long_run_shows_progress_on_a_terminal(cli, monkeypatch):
         ("--label co2", "'co2', is a continuous number"),
         ("--model oak", "unknown model type 'oak'"),
         ("--set size=1", "no argument 'size'"),
+        ("--set nominal=moed", "no column is named 'moed'"),
+        ("--ignore mode,co", "no column 'co'"),
         ("--set size", "KEY=VALUE"),
         ("--folds 2 --save m.eht", "drop it to --save"),
         ("--save room.csv", "is an input"),
