@@ -19,7 +19,8 @@ NOT_TEACHING = "Not teaching"
 Messages = list[tuple[str, bytes]]
 """Topics and payloads, to be published at QoS 1 and retained."""
 
-_UNKNOWN = "None"  # the payload that blanks an entity
+_UNKNOWN = "None"  # the payload that blanks a number or a select
+_NO_ANSWER = "unknown"  # a sensor of text would show the word None, in older releases
 _PERCENT = {"unit_of_measurement": "%", "state_class": "measurement"}
 _WATTS = {"unit_of_measurement": "W", "state_class": "measurement", "device_class": "power"}
 
@@ -109,7 +110,7 @@ class HomeAssistant:
         """Call with every answer; None for one that is stale or withheld."""
         device = self._devices.get(key)
         # A class that is called "None" must not read as no answer.
-        state = _UNKNOWN if label is None else "none" if label == _UNKNOWN else label
+        state = _NO_ANSWER if label is None else "none" if label == _UNKNOWN else label
         if device is None or device.states.get("prediction") == state:
             return []
         return device.update("prediction", state) + device.update(

@@ -9,7 +9,7 @@ from edge_ht.payloads.limits import Limits, Rejected
 _KEY = r"(?:[^\\,= \n]|\\.)+"
 _FIELD_VALUE = r'"(?:[^"\\]|\\.)*"|[^", \n]+'
 _POINT = re.compile(
-    rf"((?:[^\\, \n]|\\.)+)((?:,{_KEY}={_KEY})*)"
+    rf"({_KEY})((?:,{_KEY}={_KEY})*)"
     rf" +({_KEY}=(?:{_FIELD_VALUE})(?:,{_KEY}=(?:{_FIELD_VALUE}))*)(?: +(-?\d{{1,19}}))?"
 )
 _TAG = re.compile(rf",({_KEY})=({_KEY})")

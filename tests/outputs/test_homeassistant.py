@@ -37,7 +37,7 @@ def test_states_are_sent_only_when_they_change():
     assert home.prediction(None, "Busy", 0.6) == []
     assert home.scores(None, 0.969, 0.5) == [("edge_ht/office/entity/accuracy", b"50")]
     assert home.power(3.01) + home.power(3.04) == [("edge_ht/office/entity/power", b"3.0")]
-    assert [state for _, state in home.prediction(None, None, None)] == [b"None", b"None"]
+    assert [state for _, state in home.prediction(None, None, None)] == [b"unknown", b"None"]
     assert ("edge_ht/office/entity/accuracy", b"50") in home.everything()
 
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import threading
@@ -7,12 +8,12 @@ from support.broker import wait_for
 from support.serial_board import SerialBoard
 
 from edge_ht.errors import InputError
-from edge_ht.payloads import Rejected, decode
+from edge_ht.payloads import decode
 from edge_ht.sources import Sensor, SourceThread
-from edge_ht.sources.lines import split_lines
+from edge_ht.sources.lines import read_lines, split_lines
 from edge_ht.sources.plugin import PluginConfig
 from edge_ht.sources.replay import ReplayConfig
-from edge_ht.sources.serial_port import SerialConfig, plotter_row
+from edge_ht.sources.serial_port import SerialConfig
 
 
 @pytest.fixture
@@ -44,10 +45,18 @@ def listen():
         ("temp:21.50 hum:48", (), {"temp": 21.5, "hum": 48}),
         ("Temp: 21.5 *C  Humidity: 48 %", (), {"Temp": 21.5, "Humidity": 48}),
         ("x=1; y=2", (), {"x": 1, "y": 2}),
+        ("x=1 y=2", (), {"x": 1, "y": 2}),
+        ("21.5 C", (), {"value": 21.5}),
+        ("512 498", (), {"column1": 512, "column2": 498}),
+        ("512 498", "ab", {"a": 512, "b": 498}),
+        ("21,5;48", "ab", {"a": 21.5, "b": 48}),
+        ('"21.5", "a, b"', "ab", {"a": 21.5, "b": "a, b"}),
+        ("room,site=lab t=1", (), {"measurement": "room", "site": "lab", "t": 1}),
     ],
 )
 def test_plotter_lines(line, columns, row):
-    assert decode(plotter_row(line.encode(), columns))[0] == [row]
+    (reading,) = read_lines([line.encode()], "auto", columns)
+    assert decode(reading)[0] == [row]
 
 
 @pytest.mark.parametrize(
@@ -63,8 +72,7 @@ def test_plotter_lines(line, columns, row):
     ],
 )
 def test_headers_boot_text_and_noise_are_not_readings(line, columns, reason):
-    with pytest.raises(Rejected, match=reason):
-        plotter_row(line, columns)
+    assert [refusal.reason for refusal in read_lines([line], "auto", columns)] == [reason]
 
 
 def test_lines_are_joined_across_reads_and_an_endless_one_is_refused_once():
@@ -92,13 +100,26 @@ def test_a_serial_port_survives_unplugging_and_never_gives_half_a_line(tmp_path,
     assert {reading["t"] for reading in heard if isinstance(reading, dict)} == {"121.5"}
 
 
-def test_standard_input_ends_with_its_unfinished_line():
-    program = (
-        "import threading; from edge_ht.sources.stdin import StandardInput;"
-        "print(list(StandardInput().readings(threading.Event())))"
-    )
-    done = subprocess.run([sys.executable, "-c", program], input=b"1\r\n\n2", capture_output=True)
-    assert done.stdout == b"[b'1', b'2']\n"
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"x": 1, "y": "on"}\r\n\n{"x": 9, "y": "off"}\n{"x": 1}',
+        "\ufeffx,y\r\n1,on\r\n9,off\r\n1,\r\n",
+        "x\ty\n1\ton\n9\toff\n1\t\n",
+        "x:1,y:on\nx:9,y:off\nx:1\n",
+    ],
+)
+def test_standard_input_is_answered_on_standard_output(tmp_path, text):
+    config = tmp_path / "pipe.toml"
+    config.write_text('name = "pipe"\nsource = [{ type = "stdin" }]\nlabel = { field = "y" }')
+    command = [sys.executable, "-m", "edge_ht", "run", config]
+    done = subprocess.run(command, input=text.encode(), capture_output=True, check=True)
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [sorted(answer["probabilities"]) for answer in answers[:3]] == [
+        [],
+        ["on"],
+        ["off", "on"],
+    ]
 
 
 class Flaky(Sensor):
