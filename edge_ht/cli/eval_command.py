@@ -13,7 +13,7 @@ from edge_ht.errors import InputError
 from edge_ht.evaluation.prequential import DEFAULT_WINDOW, Evaluation
 from edge_ht.evaluation.progress import Progress
 from edge_ht.files import Reader
-from edge_ht.files.columns import Columns, listed
+from edge_ht.files.columns import listed
 from edge_ht.models import DEFAULT_TYPE, MODEL_TYPES, create
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ def run(arguments: argparse.Namespace) -> None:
             kind = arguments.model
             settings = {key: settings[key] for key in ("nominal", "max_bytes") if key in settings}
         settings.update(map(_setting, arguments.set))
+        if not arguments.config and isinstance(settings.get("nominal"), list):
+            _check_nominal(file, settings["nominal"])
         evaluation = Evaluation(
             lambda: create(kind, **settings),
             delay=arguments.delay,
@@ -86,7 +88,10 @@ def run(arguments: argparse.Namespace) -> None:
     if not report["rows_scored"]:
         raise reader.columns.bad_label("is missing in every row")
     report.update(file=reader.describe(), parser_seconds=reader.seconds)
-    _mark_nominal(report["file"]["features"], settings.get("nominal") or (), reader.columns)
+    features = report["file"]["features"]
+    features.update(
+        {name: "category" for name in settings.get("nominal") or () if name in features}
+    )
 
     if arguments.save:
         evaluation.trials[0].model.save(arguments.save)
@@ -126,13 +131,12 @@ def _open(
     return PipelineReader(file, config, arguments.time, arguments.day_first), dict(config.model)
 
 
-def _mark_nominal(features: dict[str, str], nominal: Iterable[Any], columns: Columns) -> None:
-    """A model takes any name as nominal, since it has no schema. A file shows a mistyped one."""
-    for name in nominal:
-        if name not in columns.all:
-            raise InputError(f"nominal: no column is named {name!r}; there are {listed(features)}")
-        if name in features:
-            features[name] = "category"
+def _check_nominal(file: Reader, nominal: Iterable[Any]) -> None:
+    """A model takes any name, since it has no schema. A header shows up a mistyped one."""
+    for name in nominal if file.layout else ():
+        if name not in file.columns.all:
+            names = listed(file.columns.all)
+            raise InputError(f"nominal: no column is named {name!r}; there are {names}")
 
 
 def _setting(text: str) -> tuple[str, Any]:
