@@ -159,6 +159,14 @@ class _Replacer:
         check_kind(model.kind, request.model_table, "that model")
         if not all(isinstance(label, str) for label in model.labels):
             raise InputError("that model's labels are not text, as a daemon's are")
+        fields = model.feature_names
+        if not all(isinstance(field, str) for field in fields):
+            raise InputError("that model learned from an array, so its fields have no names")
+        if (label_field := self._engine.config.label.field) in fields:
+            raise InputError(
+                f"that model has {label_field!r} as a feature, but here it is the label"
+            )
+        self._notes.append(f"it expects the fields {', '.join(fields[:32])}")
         yield key, model, self._edits(key)
 
     def _rollback(self, request: control.Rollback) -> _Plan:

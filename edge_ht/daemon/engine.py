@@ -69,6 +69,7 @@ class Engine:
         self._publishes = config.fleet.publish_model
         self.unpublished: set[str] = set()
         """The models that have changed since they were last published."""
+        self._sample: tuple[set[str], Row] = set(), {}
         self._round: list[str] = []
         self._committed_row = store.last_row
         self._owes_commit = False
@@ -124,6 +125,8 @@ class Engine:
         member = self.fleet.member(key)
         pipeline = member.pipeline
         held_until = pipeline.state.held_until
+        if route.makes_rows and not route.merges:
+            self._sample = member.learner.fields, rows[-1]
         try:
             if retained:
                 pipeline.seed(route, rows, now)
@@ -358,6 +361,18 @@ class Engine:
         self.clock.stamp(self.store.ledger)
         self._waiting.expire(self.store.ledger.now)
         self.counters.labels = dict(self.context.labels)
+
+    @property
+    def mismatch(self) -> str | None:
+        """Says so if the last row was answered blindly, for want of any field the model knows."""
+        known, row = self._sample
+        names = self.context.selector.apply(row).keys()
+        if not (known and names and names.isdisjoint(known)) or len(self.config.source) > 1:
+            return None
+        return (
+            f"rows have the fields {sorted(names)[:8]}, but the model knows only "
+            f"{sorted(known)[:8]}; [rows] rename can match them"
+        )
 
     @property
     def rows_waiting(self) -> int:

@@ -20,8 +20,8 @@ from edge_ht.payloads import Rejected
 
 logger = logging.getLogger(__name__)
 
-# Python's objects around a model, in bytes, as measured with tracemalloc.
-_KEY_BYTES = 4096
+# Estimates of what a key holds besides its model: Python's objects and a drift detector.
+_KEY_BYTES = 7168
 _FIELD_BYTES = 250
 _SLICE_BYTES = 250
 

@@ -94,6 +94,7 @@ class Daemon:
         self.config, self.engine, self.saver = config, engine, Saver(engine, self._last_run)
         self.link, self.exporter, self.feeds = link, exporter, feeds
         self._next_stats = self._next_duty = -math.inf
+        self._has_warned = False
         engine.outlet = StandardOutput()
         if link:
             engine.outlet = BrokerOutlet(config, link.publish, self._held_label)
@@ -283,6 +284,9 @@ class Daemon:
         self._next_stats = now + self.config.output.stats_every
         self.gauges.mark(self.engine.counters.rows)
         report = self._report()
+        if (mismatch := self.engine.mismatch) and not self._has_warned:
+            self._has_warned = True
+            logger.warning("%s", mismatch)
         self.engine.outlet.stats(report, self._accuracy)
         if self.exporter:
             self.exporter.update(report)
@@ -303,7 +307,7 @@ class Daemon:
             "running": True,
             "received": earlier["received"] + self.reception.received + received,
             "queued": queued,
-            "problem": self.saver.problem or (self.link.problem if self.link else None),
+            "problem": self.saver.problem or (self.link and self.link.problem) or engine.mismatch,
             "sources": {
                 title: {
                     "seconds_ago": now - heard[title] if title in heard else None,

@@ -20,6 +20,7 @@ from edge_ht.daemon.records import KeyState, Unlabelled
 from edge_ht.daemon.rolling import Rolling, add_clock
 from edge_ht.daemon.score import Score
 from edge_ht.daemon.waiting import Waiting
+from edge_ht.drift import ADWIN
 from edge_ht.payloads import Rejected, Row
 from edge_ht.values import label_text, parse_time
 
@@ -112,7 +113,7 @@ class Pipeline:
             state.score = context.score
         self.latest = Latest(state.latest)
         self._rolling = Rolling(config.rolling, state.rolling) if config.rolling else None
-        self._detector: Any = None
+        self._detector: ADWIN | None = None
         self._last: Prediction | None = None
         self._next_row: float | None = None
         lost_values = context.stopped is None or any(
@@ -336,7 +337,10 @@ class Pipeline:
         prediction.confidence = prediction.probabilities.get(state.steady or "")
 
     def _error_rose(self, wrong: bool) -> bool:
-        return False
+        if self._detector is None:
+            saved = self.state.detector
+            self._detector = ADWIN.from_bytes(saved) if saved else ADWIN(mode="up")
+        return self._detector.update(wrong)
 
 
 def split_by_key(context: Context, route: Route, rows: list[Row]) -> list[tuple[str, list[Row]]]:

@@ -130,6 +130,7 @@ def test_a_wrong_model_is_not_imported(tmp_path, offline):
         (taught(step(5), "lmht"), 'type "lmht"'),
         (taught(step(5), "gaht")[:-1], "damaged"),
         (taught([{"x": 1, "y": 0}], "gaht"), "not text"),
+        (taught([{0: 1, "y": "a"}], "gaht"), "no names"),
     ]:
         (tmp_path / "m.eht").write_bytes(data)
         with pytest.raises(CommandError, match=message):

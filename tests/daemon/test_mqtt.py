@@ -296,3 +296,24 @@ def test_occupancy_is_learned_from_five_bare_topics_and_a_held_label(broker, dae
     print(f"right on the second half: {sum(right) / len(right):.2%}")
     assert site.status()["rows_learned"] == half
     assert sum(right) >= 0.95 * len(right)
+
+
+def test_a_rise_in_error_is_published_as_drift(broker, daemon):
+    site = daemon().start()
+    client = broker.client("edge_ht/t/drift")
+    client.publish("in", step(3000))
+    assert site.wait_until(rows_learned=3000)["drifts"] == 0
+    site.restart()
+    chance = random.Random(1)
+    client.publish("in", [{**row, "y": chance.choice(["hi", "lo"])} for row in step(100)])
+    assert client.wait("edge_ht/t/drift")[0]["event"] == "drift"
+    assert site.status()["drifts"] >= 1
+
+
+def test_rows_that_share_no_field_with_the_model_are_pointed_out(broker, daemon):
+    site = daemon(ONE_TOPIC + "[output]\nstats_every = 0.05").start()
+    client = broker.client()
+    client.publish("in", [{"Current": 1, "y": "a"}, {"current": 1}])
+    site.wait_for_log("rows have the fields ['current'], but the model knows only ['Current']")
+    client.publish("in", {"Current": 1})
+    assert site.wait_until(rows=3)["problem"] is None
