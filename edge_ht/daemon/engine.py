@@ -69,7 +69,7 @@ class Engine:
         self._publishes = config.fleet.publish_model
         self.unpublished: set[str] = set()
         """The models that have changed since they were last published."""
-        self._sample: tuple[set[str], Row] = set(), {}
+        self._sample: tuple[Member, Row] | None = None
         self._round: list[str] = []
         self._committed_row = store.last_row
         self._owes_commit = False
@@ -126,7 +126,7 @@ class Engine:
         pipeline = member.pipeline
         held_until = pipeline.state.held_until
         if route.makes_rows and not route.merges:
-            self._sample = member.learner.fields, rows[-1]
+            self._sample = member, rows[-1]
         try:
             if retained:
                 pipeline.seed(route, rows, now)
@@ -365,9 +365,12 @@ class Engine:
     @property
     def mismatch(self) -> str | None:
         """Says so if the last row was answered blindly, for want of any field the model knows."""
-        known, row = self._sample
+        if self._sample is None or len(self.config.source) > 1:
+            return None
+        member, row = self._sample
+        known = member.learner.fields
         names = self.context.selector.apply(row).keys()
-        if not (known and names and names.isdisjoint(known)) or len(self.config.source) > 1:
+        if not (known and names and names.isdisjoint(known)):
             return None
         return (
             f"rows have the fields {sorted(names)[:8]}, but the model knows only "
