@@ -14,8 +14,8 @@ enum { EHT_MAJORITY, EHT_REPEAT, EHT_KAPPA_MAJORITY, EHT_KAPPA_REPEAT, EHT_RULES
 
 /* One labelled row. */
 typedef struct {
-    int16_t truth, answer; /* answer is -1 for none */
-    uint8_t rules_right;   /* a bit for each rule */
+    int32_t truth, answer; /* answer is -1 for none */
+    uint32_t rules_right;  /* a bit for each rule */
     float truth_probability, confidence;
 } eht_verdict;
 
