@@ -3,8 +3,9 @@
 #include "kernel.h"
 #include "prune.h"
 
-#define LEAST_MERIT 1e-5f /* the precision of the logarithms */
-#define RECENT_PERIODS 4  /* grace periods that a leaf's recent weights reach back */
+#define LEAST_MERIT 1e-5f  /* the precision of the logarithms */
+#define RECENT_PERIODS 4   /* grace periods that a leaf's recent weights reach back */
+#define LEAD_ALLOWANCE 0.2 /* of the bound: what a lead may gain by the next search */
 #define LEAST_INHERITED_SHARE 1e-3
 
 static double weight_seen(const leaf *candidate) {
@@ -102,6 +103,25 @@ static leaf *make_child(tree *self, const leaf *parent, const split *chosen, boo
     return child;
 }
 
+/* No test can gain more than this. */
+static float entropy_seen(const leaf *candidate, double seen) {
+    float entropy = 0;
+    for (uint32_t k = 0; k < candidate->n_classes; k++) {
+        float share = (float)(leaf_entry(candidate, k)->seen / seen);
+        if (share > 0x1p-40f) entropy -= share * log2_of(share);
+    }
+    return entropy;
+}
+
+/* A forest's leaves would otherwise search every few rows. This waits until the bound has nearly
+ * fallen to the present lead, or to the tie threshold, but no longer than the leaf has learned. */
+static void put_off(leaf *candidate, const eht_config *config, double lead, double bound,
+                    double evidence) {
+    double shrinkage = bound / MAX(lead + LEAD_ALLOWANCE * bound, config->tau);
+    double wait = MIN(evidence * (shrinkage * shrinkage - 1), weight_seen(candidate));
+    candidate->until_attempt = MAX(candidate->until_attempt, wait);
+}
+
 bool growth_attempt(tree *self, uint32_t index) {
     const tree_rules *rules = self->rules;
     leaf *parent = self->leaves[index].leaf;
@@ -119,13 +139,20 @@ bool growth_attempt(tree *self, uint32_t index) {
 
     split chosen;
     double bound = hoeffding_bound(rules->config, classes_seen, evidence);
-    active_kernel->find_split(self, parent, weight_seen(parent), &chosen);
+    double seen = weight_seen(parent);
+    bool tie_due = bound < rules->config->tau;
+    if (!tie_due && entropy_seen(parent, seen) < bound) return false;
+    active_kernel->find_split(self, parent, seen, &chosen);
     float lead = chosen.merit - (state == EHT_LEAF_FAST ? 0 : chosen.runner_up);
-    if (chosen.merit < LEAST_MERIT && parent->shape.n_picked && bound < rules->config->tau) {
-        tree_pick_again(self, index);
-        return true;
+    if (!tie_due && lead <= bound) {
+        if (rules->pick_features) put_off(parent, rules->config, lead, bound, evidence);
+        return false;
     }
-    if (chosen.merit < LEAST_MERIT || (lead <= bound && bound >= rules->config->tau)) return false;
+    if (chosen.merit < LEAST_MERIT) {
+        bool stuck = parent->shape.n_picked; /* on a subset that tells it nothing */
+        if (stuck) tree_pick_again(self, index);
+        return stuck;
+    }
 
     leaf *left = make_child(self, parent, &chosen, false);
     leaf *right = make_child(self, parent, &chosen, true);

@@ -126,6 +126,12 @@ INLINE void search_gaussians(search *state, uint32_t group) {
 INLINE vf search_counters(const search *state, uint32_t counter) {
     const leaf *candidate = state->candidate;
     tally sums = {v_zero(), v_zero()};
+    vf most = v_zero();
+    for (uint32_t k = 0; k < candidate->n_classes; k++)
+        most =
+            v_max(most, v_load(entry_counters(leaf_entry(candidate, k), candidate->shape.gaussian) +
+                               counter));
+    if (!v_any(v_less(v_zero(), most))) return most; /* most values never reach a given leaf */
     for (uint32_t k = 0; k < candidate->n_classes; k++) {
         const class_entry *entry = leaf_entry(candidate, k);
         if (state->shares[k] == 0) continue;
