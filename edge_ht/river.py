@@ -43,3 +43,11 @@ class LMHT(_Classifier, models.LMHT):
 
 class GAHT(_Classifier, models.GAHT):
     __doc__ = models.GAHT.__doc__
+
+
+class ARF(_Classifier, models.ARF):
+    __doc__ = models.ARF.__doc__
+
+
+class LMHTForest(_Classifier, models.LMHTForest):
+    __doc__ = models.LMHTForest.__doc__

@@ -123,3 +123,11 @@ class LMHT(_Estimator, models.LMHT):
 
 class GAHT(_Estimator, models.GAHT):
     __doc__ = models.GAHT.__doc__
+
+
+class ARF(_Estimator, models.ARF):
+    __doc__ = models.ARF.__doc__
+
+
+class LMHTForest(_Estimator, models.LMHTForest):
+    __doc__ = models.LMHTForest.__doc__

@@ -63,10 +63,11 @@ def unpack(data: bytes) -> tuple[dict[str, Any], memoryview]:
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """After a power cut, the path holds either its old contents or the new."""
-    target = Path(path).resolve()
+    target = Path(path)
     if target.exists() and not target.is_file():
         target.write_bytes(data)  # a pipe or a device must not be replaced
         return
+    target = target.resolve()
     temporary = target.with_name(f".edge_ht-{os.urandom(6).hex()}.tmp")
     try:
         with temporary.open("xb") as file:
