@@ -22,6 +22,7 @@ static void estimate_by_median(gauge *self) {
 
 void gauge_observe(gauge *self, double value) {
     if (!(fabs(value) < LARGEST)) return;
+    value += 0.0; /* -0 and 0 give one model */
     if (self->count < GAUGE_VALUES) {
         for (uint32_t i = 0; i < self->count; i++)
             if (self->values[i] == value) return;
