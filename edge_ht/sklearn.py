@@ -2,6 +2,7 @@
 
 They follow its conventions where these differ from edge_ht's: arguments are checked by `fit`,
 predicting before that is an error, and the columns of X stay the same from call to call.
+Rows are learned in order, so shuffle a table that is sorted by class.
 
 >>> from sklearn.datasets import load_iris
 >>> from sklearn.model_selection import cross_val_score

@@ -89,8 +89,11 @@ def _row(model: Model, text: str) -> dict[Any, Any]:
 
 
 def _report(model: Model, tree: int) -> dict[str, Any]:
-    nodes = model.nodes(tree)
     arguments = model.get_params()
+    n_trees = arguments.get("n_trees", 1)
+    if not 0 <= tree < n_trees:
+        raise InputError(f"--tree must be from 0 to {n_trees - 1}, not {tree}")
+    nodes = model.nodes(tree)
     report = {
         "type": model.kind,
         # JSON has no infinity.
@@ -99,7 +102,7 @@ def _report(model: Model, tree: int) -> dict[str, Any]:
         "model_bytes": model.nbytes,
         "labels": model.labels,
         "features": model.feature_names,
-        "trees": arguments.get("n_trees", 1),
+        "trees": n_trees,
         "tree": tree,
         "leaves": (len(nodes) + 1) // 2,
         "depth": max(node["depth"] for node in nodes),

@@ -94,7 +94,8 @@ class Explanation(dict[str, Any]):
         lines = [f"{shown(self['label'])} ({self['confidence']:.1%})"]
         if self["unfamiliar"] is not None:
             lines[0] += f", unfamiliar {self['unfamiliar']:.2f}"
-        lines += ["Path:", *(f"  {step}" for step in self["path"] or ["the root"])]
+        lines.append("Path:" if self["tree"] is None else f"Path in tree {self['tree']}:")
+        lines += [f"  {step}" for step in self["path"] or ["the root"]]
         if self["rival"] is not None:
             lines.append(f"Evidence against {shown(self['rival'])}, in bits:")
             lines += [f"  {bits:+7.2f}  {name}" for name, bits in self["predictors"].items()]
@@ -154,7 +155,7 @@ def explain(
         confidence=probabilities.get(label),
         unfamiliar=unfamiliar,
         rival=names.labels[reasons.rival] if reasons.rival >= 0 else None,
-        tree=tree,
+        tree=tree if "n_trees" in engine.arguments else None,
         path=_path(list_nodes(engine, tree), reasons.leaf, x),
         predictors={
             name: bits for name, bits in zip(predictors, reasons.predictors, strict=False) if bits

@@ -11,13 +11,14 @@ import sys
 
 import numpy as np
 import pytest
-from support.streams import accuracy, all_nodes, chain, is_forest, rough, step, teach
+from support.streams import accuracy, all_nodes, chain, is_forest, rough, small, step, teach
 
 import edge_ht
 from edge_ht.errors import LimitError
 from edge_ht.models import MODEL_TYPES, create, from_bytes, storage
 
 pytestmark = pytest.mark.usefixtures("kernel")
+TREES = [kind for kind in MODEL_TYPES if not is_forest(kind)]
 
 
 @pytest.fixture(
@@ -108,7 +109,7 @@ def test_l7_a_late_class(model):
     assert assert_sound(model, {"x": 2.5}) == "fault"
 
 
-@pytest.mark.parametrize("single", [kind for kind in MODEL_TYPES if not is_forest(kind)])
+@pytest.mark.parametrize("single", TREES)
 def test_l8_classes_taught_one_after_another(single):
     rows = region("a", 0, 1000) + region("b", 2, 1000) + region("c", 4, 1000)
     model = teach(create(single), rows)
@@ -166,7 +167,7 @@ def test_l13_the_count_of_rows_keeps_rising(model, power):
     assert from_bytes(aged.to_bytes()).rows_learned == start + 6
 
 
-@pytest.mark.parametrize("single", [kind for kind in MODEL_TYPES if not is_forest(kind)])
+@pytest.mark.parametrize("single", TREES)
 @pytest.mark.parametrize("power", [24, 32])
 def test_l13_a_leaf_counts_each_row(single, power):
     model = create(single)
@@ -177,17 +178,17 @@ def test_l13_a_leaf_counts_each_row(single, power):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("weight", [16, 4096])
-def test_l13_means_keep_moving(kind, weight):
-    """Each class passes a weight of 2^24 or 2^32 in one leaf; then the two trade places."""
+@pytest.mark.parametrize("power", [24, 32])
+def test_l13_means_keep_moving(kind, power):
+    """Each class passes a weight of 2^24 or 2^32 in one leaf; then both move up."""
     still = {"n_trees": 1, "grace_period": 1e18, "detector": "none", "drift_delta": 1e-30}
     valid = MODEL_TYPES[kind].argument_names()
     model = create(kind, **{k: v for k, v in still.items() if k in valid})
-    y = np.arange(2**21 + 100) % 2
-    noise = np.random.default_rng(13).random((len(y), 1))
-    model.partial_fit(noise + 3 * y[:, None], y, sample_weight=weight)
+    y = np.arange(2**15 * (power - 4)) % 2
+    X = np.random.default_rng(13).random((len(y), 1)) + 3 * y[:, None]
+    model.partial_fit(X[:2050], y[:2050], sample_weight=2 ** (power - 10))
     assert model.predict([[0.5], [3.5]]).tolist() == [0, 1]
-    model.partial_fit(noise + 3 * y[:, None] + 3, y)
+    model.partial_fit(X + 3, y).partial_fit(X + 3, y)
     assert model.predict([[3.5], [6.5]]).tolist() == [0, 1]
 
 
@@ -207,8 +208,8 @@ def test_l15_carrying_on_in_a_new_process(model, kernel, tmp_path):
     teach(model, rows[:1000]).save(path)
     program = (
         "import pickle, sys, edge_ht; model = edge_ht.load(sys.argv[1]); "
-        "[model.learn_one(*row) for row in pickle.load(sys.stdin.buffer)]; model.save(sys.argv[1]); "
-        "print(edge_ht.simd(), 'numpy' in sys.modules)"
+        "[model.learn_one(*row) for row in pickle.load(sys.stdin.buffer)]; "
+        "model.save(sys.argv[1]); print(edge_ht.simd(), 'numpy' in sys.modules)"
     )
     printed = subprocess.check_output(
         [sys.executable, "-c", program, path],
@@ -220,9 +221,13 @@ def test_l15_carrying_on_in_a_new_process(model, kernel, tmp_path):
 
 
 @pytest.mark.heavy
-def test_l16_the_budget_holds_and_learning_goes_on(kind):
+@pytest.mark.parametrize(
+    ("kind", "new"), [(kind, create) for kind in MODEL_TYPES] + [(kind, small) for kind in TREES]
+)
+def test_l16_the_budget_holds_and_learning_goes_on(kind, new):
+    """At their defaults, plain trees grow too slowly to meet the budget; small() ones do."""
     budget = 256 << 10
-    model = create(kind, max_bytes=budget, **({"n_trees": 10} if is_forest(kind) else {}))
+    model = new(kind, max_bytes=budget, **({"n_trees": 10} if is_forest(kind) else {}))
     draw = np.random.default_rng(16)
     for phase in range(10):
         right = []

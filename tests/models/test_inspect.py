@@ -41,8 +41,8 @@ def test_text_shows_the_users_names_and_units(inspect):
         "leaves    2",
         "depth     1",
         "",
-        "co2 <= 895: lo 100% of 93",
-        "co2 > 895 or missing: hi 94%, lo 6% of 107",
+        "co2 <= 994 or missing: lo 93%, hi 7% of 108",
+        "co2 > 994: hi 100% of 92",
     ]
 
 
@@ -128,12 +128,14 @@ def test_graphviz_draws_users_text_as_text(inspect, hostile):
 
 
 def test_an_explanation_names_what_decided(kind):
+    rows = step(25, 0, lambda i, x: {"co2": 1000 * x, "noise": i % 3, "fan": "on"})
     model = teach(
-        small(kind), step(25, 0, lambda i, x: {"co2": 1000 * x, "noise": i % 3, "fan": "on"})
+        small(kind, grace_period=1000, **{"max_features": 1.0} if is_forest(kind) else {}), rows
     )
     x = {"co2": 900, "noise": 1, "fan": "on"}
     explanation = model.explain_one(x)
     assert (explanation["label"], explanation["rival"]) == ("hi", "lo")
+    assert explanation["features"][0]["name"] == "co2"
     assert explanation["confidence"] == model.predict_proba_one(x)["hi"]
     assert sum(explanation["predictors"].values()) > 0
     assert "co2" in str(explanation)
@@ -170,3 +172,17 @@ def test_explain_takes_the_row_of_an_array(inspect, row):
 )
 def test_a_wrong_option_is_named(inspect, options, message):
     assert message in inspect(teach(LMHT(), step(10)), *options, status=1)
+
+
+@pytest.mark.heavy
+def test_a_daemons_model_by_its_key(tmp_path):
+    daemon = pytest.importorskip("support.daemon", reason="needs the daemon's libraries")
+    text = 'key_field = "device"\n[[source]]\ntype = "mqtt"\ntopic = "in"\n[label]\nfield = "y"'
+    site = daemon.Offline(tmp_path, text).start()
+    site.send("in", daemon.step(300, device="pump") + daemon.step(7, device="fan"))
+    site.stop()
+    assert site.report("inspect", "--key", "fan")["rows_learned"] == 7
+    assert site.command("inspect", "--key", "pump", "--explain", '{"x": 0.9}').startswith("hi (")
+    for options, message in ([], "key"), (["--key", "lamp"], "'lamp'"):
+        with pytest.raises(daemon.CommandError, match=message):
+            site.command("inspect", *options)

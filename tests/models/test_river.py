@@ -66,7 +66,7 @@ def test_it_takes_the_place_of_rivers_tree_in_a_pipeline(model):
     pipeline, ours = score(model)
     assert ours > score(tree.HoeffdingTreeClassifier())[1] - 0.02
     x, y = next(iter(datasets.Phishing()))
-    assert "Path:" in pipeline.debug_one(x)
+    assert "Path" in pipeline.debug_one(x)
     assert pickle.loads(pickle.dumps(pipeline)).predict_proba_one(x) == pipeline.predict_proba_one(
         x
     )

@@ -8,13 +8,15 @@ import edge_ht
 from edge_ht.errors import InputError
 from edge_ht.models import MODEL_TYPES, create
 
-pd = pytest.importorskip("pandas")
+pytest.importorskip("pandas")
 pytest.importorskip("sklearn")
+import pandas as pd
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import shuffle
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 # scikit-learn excuses its own stream learners and forests from this check too.
@@ -44,9 +46,11 @@ def test_it_is_the_same_model(model, kind, arguments):
     assert model.fit(*grid(500)).to_bytes() == create(kind, **arguments).fit(*grid(500)).to_bytes()
 
 
-@pytest.mark.parametrize("load", [load_breast_cancer, load_iris])  # iris is sorted by class
-def test_cross_validation_in_a_pipeline(model, load):
+@pytest.mark.parametrize("load", [load_breast_cancer, load_iris])
+def test_cross_validation_in_a_pipeline(model, kind, load):
     X, y = load(return_X_y=True, as_frame=True)
+    if is_forest(kind):  # iris is sorted by class, which a forest takes for drift
+        X, y = shuffle(X, y, random_state=0)
     assert cross_val_score(make_pipeline(StandardScaler(), model), X, y).mean() > 0.85
 
 
