@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from edge_ht.payloads import influx, senml
+from edge_ht.payloads import influx, plotter, senml
 from edge_ht.payloads.flatten import BARE_NAME, Row, flatten, text_value
 from edge_ht.payloads.json_text import parse_flat, parse_json
 from edge_ht.payloads.limits import Limits, Rejected
@@ -64,7 +64,8 @@ def decode(
             if field not in verbatim and len(field) <= limits.max_text:
                 return [{field: flat}], False
 
-    documents, was_array = _parse(payload.removeprefix(BOM_UTF8).strip(), format, limits)
+    payload = payload.removeprefix(BOM_UTF8).strip()
+    documents, was_array = _parse(payload, format, limits, (name or BARE_NAME) in verbatim)
     if len(documents) > limits.max_rows:
         raise Rejected("too many rows")
     rows = [flatten(document, name, limits, verbatim) for document in documents]
@@ -72,7 +73,9 @@ def decode(
     return rows, was_array
 
 
-def _parse(payload: bytes, format: Format, limits: Limits) -> tuple[list[Any], bool]:
+def _parse(
+    payload: bytes, format: Format, limits: Limits, is_label: bool
+) -> tuple[list[Any], bool]:
     if not payload:
         raise Rejected("empty payload")
     try:
@@ -90,14 +93,15 @@ def _parse(payload: bytes, format: Format, limits: Limits) -> tuple[list[Any], b
                 raise Rejected("array mixes objects and values")
             return document, True
         return [document], False
-    if format == "influx" or (format == "auto" and "=" in text and influx.starts_with_point(text)):
+    may_have_fields = format == "auto" and not is_label
+    if format == "influx" or (may_have_fields and "=" in text and influx.starts_with_point(text)):
         rows = influx.point_rows(text, limits)
         return rows, len(rows) > 1
     if len(text) > limits.max_text:
         raise Rejected("text too long")
-    if min(text) < " ":
+    if min(text.replace("\t", " ")) < " ":
         raise Rejected("not a value")
-    return [text], False
+    return [(may_have_fields and plotter.numbers_row(text)) or text], False
 
 
 def _prefixed(row: Row, name: str | None) -> Row:

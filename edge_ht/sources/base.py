@@ -65,7 +65,7 @@ class LocalConfig(SourceConfig, frozen=True, kw_only=True):
     """Whether the source loses nothing when it is kept waiting."""
 
     def create(self, directory: Path) -> Source:
-        """Build the source without touching its device. Relative paths start at `directory`."""
+        """Build the source; its device may come later. Relative paths start at `directory`."""
         raise NotImplementedError
 
 

@@ -1,9 +1,11 @@
 """A recorded file, played back as if it were live."""
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -13,6 +15,8 @@ from edge_ht.errors import InputError
 from edge_ht.payloads import Row
 from edge_ht.sources.base import LocalConfig, Reading, Source
 from edge_ht.values import parse_time
+
+logger = logging.getLogger(__name__)
 
 _Factor = Annotated[float, Meta(ge=1e-6)]
 
@@ -39,33 +43,44 @@ class ReplayConfig(LocalConfig, tag="replay", frozen=True, kw_only=True):
 
 class Replay(Source):
     def __init__(self, config: ReplayConfig, path: Path) -> None:
-        if not path.exists():
-            raise InputError(f"there is no file {path} to replay")
+        """The file's start is read here, since trying again would not mend it."""
+        from edge_ht.files import Reader, ReadOptions
+
+        try:
+            self._reader = Reader(path, ReadOptions(bad_rows="skip"))
+        except OSError as error:
+            raise InputError(f"cannot replay {path}: {error.strerror}") from None
+        rows = self._reader.cells()
+        first = next(rows, None)
+        if first is None:
+            raise InputError(f"{path} has no rows to replay")
+        if config.time_field and parse_time(first.get(config.time_field)) is None:
+            raise InputError(
+                f"the first row of {path} has no time in {config.time_field!r}; "
+                f"its columns are {', '.join(first)}"
+            )
         self._config = config
-        self._path = path
-        self._played = 0  # a restart after a read error must not teach these rows again
-        self._previous_time: float | None = None
+        # One iterator for every call, so that no row is taught again after a read error.
+        self._rows = chain([first], rows)
 
     def readings(self, stop: threading.Event) -> Iterator[Reading]:
-        from edge_ht.files import read_rows
-
-        due = time.monotonic()
-        for row in islice(read_rows(self._path), self._played, None):
-            due += self._seconds_before(row)
-            early = due - time.monotonic()
+        start = time.monotonic()
+        for row, offset in self._timetable():
+            early = start + offset - time.monotonic()
             if stop.wait(early) if early > 0 else stop.is_set():
                 return
-            self._played += 1
             yield row
+        for note in self._reader.describe()["notes"]:
+            logger.warning("%s: %s", self._reader.name, note)
 
-    def _seconds_before(self, row: Row) -> float:
+    def _timetable(self) -> Iterator[tuple[Row, float]]:
+        """Each row, and how many seconds after the first it is due."""
         rate, speed, field = self._config.rate, self._config.speed, self._config.time_field
-        if not (speed and field):
-            return 1 / rate if rate and self._played else 0.0
-        if field not in row and not self._played:
-            raise InputError(f"{self._path} has no column {field!r} (found: {', '.join(row)})")
-        recorded = parse_time(row.get(field))
-        if recorded is None:
-            return 0.0
-        previous, self._previous_time = self._previous_time, recorded
-        return 0.0 if previous is None else max(recorded - previous, 0.0) / speed
+        offset, previous = 0.0, math.inf
+        for number, row in enumerate(self._rows):
+            if rate:
+                offset = number / rate
+            elif speed and field and (recorded := parse_time(row.get(field))) is not None:
+                offset += max(recorded - previous, 0.0) / speed
+                previous = recorded
+            yield row, offset

@@ -25,7 +25,7 @@ def load(folder, text):
 
 def test_the_table_of_payloads():
     table = re.findall(r"^\| [^|]+ \| `([^`]+)` \| `(\{[^`]+)` \|$", SOURCES, re.MULTILINE)
-    assert len(table) == 9
+    assert len(table) == 10
     for payload, fields in table:
         assert decode(payload.encode())[0] == json.loads(f"[{fields}]")
 

@@ -43,6 +43,11 @@ def reason_for(payload, **options):
         ('{"x":1' + "0" * 400 + "}", {"x": None}),
         ('\ufeff {"x": 1}\r\n', {"x": 1}),
         ("living room", {"value": "living room"}),
+        ("zone 1", {"value": "zone 1"}),
+        ("2026-03-01 10:00:00", {"value": "2026-03-01 10:00:00"}),
+        ("21,5", {"value": 21.5}),
+        ("21.5,48", {"column1": 21.5, "column2": 48}),
+        ("t=21 h=nan", {"t": 21, "h": None}),
         ("[1, 2.5]", {"value.0": 1, "value.1": 2.5}),
         ('{"notes":"' + "prose " * 99 + '","x":1}', {"notes": None, "x": 1}),
     ],
@@ -106,6 +111,11 @@ def test_labels_and_ids_keep_their_spelling(shape):
     assert rows == [{"state": 1, "label": "on", "id": "007"}]
     too_long = shape.format(json.dumps({"label": "w" * 256}))
     assert reason_for(too_long, verbatim={"label"}) == "text too long"
+
+
+def test_a_bare_label_is_never_taken_apart():
+    for label in ("1, 2", "fan speed=3"):
+        assert row_of(label, verbatim={"value"}) == {"value": label}
 
 
 def test_a_stated_format_is_not_second_guessed():

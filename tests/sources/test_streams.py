@@ -181,11 +181,18 @@ def test_replay_keeps_the_chosen_pace(tmp_path, pace, waits):
     assert timetable.waits == pytest.approx(waits, abs=300)
 
 
-def test_the_end_of_a_replay_is_announced(tmp_path, listen):
-    (tmp_path / "log.csv").write_text("x,label\n1,a\n2,b\n")
+def test_a_bad_row_costs_a_replay_only_that_row(tmp_path, listen, caplog):
+    (tmp_path / "log.csv").write_text("x,label\n1,a\n2,b,3,4\n5,c\n")
     _, heard = listen(ReplayConfig(path="log.csv").create(tmp_path))
-    wait_for(lambda: len(heard) == 3)
-    assert heard[-1] is None
+    wait_for(lambda: None in heard)
+    assert [row["label"] for row in heard[:-1]] == ["a", "c"]
+    assert "left out" in caplog.text
+
+
+def test_a_replay_that_can_never_work_is_refused_at_once(tmp_path):
+    (tmp_path / "log.csv").write_text("date,x\n2026-03-01,1\n")
+    with pytest.raises(InputError, match="no time in 'time'; its columns are date, x"):
+        ReplayConfig(path="log.csv", speed=1, time_field="time").create(tmp_path)
 
 
 def test_a_plug_in_is_loaded_from_beside_the_configuration(tmp_path, monkeypatch):
