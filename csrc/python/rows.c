@@ -113,7 +113,8 @@ static bool is_scalar(PyObject *item) {
 }
 
 /* Sets *value to a number, NaN or a word's key. False if the item needs Python. */
-static bool read_value(PyObject *item, double *value, bool *word) {
+static inline __attribute__((always_inline)) bool read_value(PyObject *item, double *value,
+                                                             bool *word) {
     *word = false;
     if (PyFloat_CheckExact(item)) {
         *value = PyFloat_AsDouble(item);
@@ -147,6 +148,9 @@ static bool read_row(row_path *self, PyObject *x, bool learning) {
         int32_t place;
         if (last && last->key == key) {
             place = last->place;
+        } else if (last && last->key && PyUnicode_CheckExact(key) &&
+                   PyUnicode_CheckExact(last->key) && !PyUnicode_Compare(key, last->key)) {
+            place = last->place; /* a parser makes its keys anew for each row */
         } else {
             if (!PyUnicode_CheckExact(key) && !PyLong_CheckExact(key) && !is_scalar(key))
                 return false;

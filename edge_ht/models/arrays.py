@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_ht import _rows
-from edge_ht.errors import InputError, InputTypeError
+from edge_ht._core import lib
+from edge_ht.errors import InputError, InputTypeError, LimitError
 from edge_ht.models.engine import Engine
 from edge_ht.models.names import Name, Names, feature_name, is_missing, plain, row_value, sort_key
 from edge_ht.models.table import Labels, Outcome, Table
@@ -52,14 +53,17 @@ def as_array(value: Any, exact: bool = False) -> NDArray[Any]:
 
 def _split_column(name: Name, column: Any) -> tuple[Any, Any, list[str]]:
     """Return a column's numbers, and its indexes into its words. It may lack either."""
-    items = as_array(column)
-    if items.dtype.kind in _NUMBER_KINDS:
-        return items, None, []
-    if items.dtype.kind not in _TEXT_KINDS:
-        raise InputTypeError(f"column {name!r} holds {items.dtype}, not numbers or text")
-    if items.dtype.kind == "O" and all(type(item) is float or item is None for item in items):
-        return items.astype(np.float64), None, []
-    codes, distinct = _factorize(items)
+    if hasattr(column, "cat"):
+        codes, distinct = column.cat.codes.to_numpy(), [*column.cat.categories, None]  # -1 is last
+    else:
+        items = as_array(column)
+        if items.dtype.kind in _NUMBER_KINDS:
+            return items, None, []
+        if items.dtype.kind not in _TEXT_KINDS:
+            raise InputTypeError(f"column {name!r} holds {items.dtype}, not numbers or text")
+        if items.dtype.kind == "O" and all(type(item) is float or item is None for item in items):
+            return items.astype(np.float64), None, []
+        codes, distinct = _factorize(items)
     values = [row_value(name, item) for item in distinct]
     numbers = np.array([math.nan if isinstance(v, str) else v for v in values], np.float64)
     words: dict[str, int] = {}
@@ -201,6 +205,11 @@ def teach(
     names = engine.names
     table, width = _checked_table(names, X, learning=True)
     labels = as_labels(y, required=not predict)
+    if weights is None and len(labels.names) > lib.EHT_MAX_CLASSES:
+        raise LimitError(
+            f"y has {len(labels.names):,} distinct labels, "
+            f"but a model holds at most {lib.EHT_MAX_CLASSES} classes"
+        )
     if weights is not None:
         weights = as_weights(weights, len(table.values))
     outcome = engine.run_table(table, labels, weights, predict=predict, **how)

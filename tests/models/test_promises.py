@@ -242,7 +242,8 @@ REFUSED = {
     r"sample_weight has shape \(1,\)": lambda m: m.fit(np.ones((2, 4)), [7, 8], [1]),
     "delay must be from 0": lambda m: m.test_then_train(np.ones((2, 4)), [7, 8], delay=-1),
     "delay must be a whole": lambda m: m.test_then_train(np.ones((2, 4)), [7, 8], delay=0.5),
-    "at most 256 classes": lambda m: m.partial_fit(np.ones((300, 4)), np.arange(300)),
+    "holds at most 256": lambda m: m.partial_fit(np.ones((254, 4)), np.arange(254) + 3),
+    "300 distinct labels": lambda m: m.partial_fit(np.ones((300, 4)), np.arange(300)),
     "at most 60,000 numeric": lambda m: m.run(
         Table(np.ones((1, 60_001)), range(60_001)), Labels(np.zeros(1, np.int32), [0])
     ),
