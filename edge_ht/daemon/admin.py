@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from edge_ht import models
 from edge_ht.daemon import control
 from edge_ht.daemon.config import Config
-from edge_ht.daemon.engine import BACKLOG_BYTES, Engine
+from edge_ht.daemon.engine import Engine
 from edge_ht.daemon.intake import NO_KEY
 from edge_ht.daemon.learner import (
     DamagedModelError,
@@ -100,8 +100,7 @@ class _Replacer:
                     "kept_as_checkpoint": kept,
                 }
             )
-            if self._store.backlog > BACKLOG_BYTES:
-                engine.commit()
+            engine.breathe()
         self._store.ledger.model_per_key = self._per_key
         engine.commit()
         engine.recount()

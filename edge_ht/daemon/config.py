@@ -273,6 +273,8 @@ def _check(config: Config) -> None:
     for name in (config.name, config.fleet.follow):
         if name is not None and (not is_plain(name) or "/" in name):
             raise ValueError(f"the name {name!r} must be one topic level: no `/`, `+` or `#`")
+    if not isinstance(config.model.get("type", ""), str):
+        raise ValueError('[model] type must be a word in quotes, such as "lmht"')
     needs_broker = {
         "an MQTT source": any(isinstance(source, MqttConfig) for source in config.source),
         "[label] topic": config.label.topic,

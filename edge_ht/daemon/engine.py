@@ -1,6 +1,5 @@
 """Takes decoded messages to their keys' pipelines, and the pipelines' outputs to where they go."""
 
-import logging
 import math
 import time
 from array import array
@@ -18,17 +17,14 @@ from edge_ht.daemon.learner import version_of
 from edge_ht.daemon.outlet import Outlet
 from edge_ht.daemon.pipeline import Context, Prediction, split_by_key
 from edge_ht.daemon.score import Score
-from edge_ht.daemon.store import RECORD_OVERHEAD, Store, digest_of
+from edge_ht.daemon.store import Store, digest_of
 from edge_ht.daemon.waiting import Waiting
 from edge_ht.errors import ModelFileError
 from edge_ht.payloads import Rejected, Row
-from edge_ht.values import label_text, parse_time
-
-logger = logging.getLogger(__name__)
+from edge_ht.values import parse_time
 
 BACKLOG_BYTES = 2 << 20
 """A commit is due once this much waits for one."""
-_PRUNED_SHARE = 0.9
 _ALARMS_PER_TURN = 256
 
 
@@ -65,7 +61,6 @@ class Engine:
         context.stopped = ledger.now if ledger.stopped_cleanly else None
         self.fleet = Fleet(context, store, self.clock)
         self.history = History(config.history, store) if config.history else None
-        self._swept_to = -math.inf
         self._publishes = config.fleet.publish_model
         self.unpublished: set[str] = set()
         """The models that have changed since they were last published."""
@@ -206,10 +201,9 @@ class Engine:
             for prediction in predictions:
                 self.counters.rows += bool(prediction.probabilities or not prediction.stale)
                 self.outlet.answer(key, [prediction], False)
-        if reason := self.context.refused:
+        if self.context.refused:
             self.context.refused = None
             self.context.labels["refused"] += 1
-            logger.debug("a timed row was not learned: %s", reason)
 
     def _settle(
         self, member: Member, held_until: float | None, now: float, is_expiry: bool = False
@@ -272,15 +266,14 @@ class Engine:
         if not self.history:
             raise Rejected("no [history] table")
         self.commit()
-        return self._teach_history(self.history.in_span(key, start, end), label, "span")
+        return self.teach_history(self.history.in_span(key, start, end), label, "span")
 
-    def _teach_history(self, ids: "array[int]", label: str, outcome: str) -> int:
+    def teach_history(self, ids: "array[int]", label: str, outcome: str) -> int:
+        """`outcome` is the counter: "span" or "default"."""
         assert self.history
         now, wall, taught = self.clock.now(), time.time(), 0
         for key, row, moment in self.history.claim(ids):
-            if self.store.backlog > BACKLOG_BYTES:
-                self.commit()
-            self.keep_alive()
+            self.breathe()
             try:
                 member = self.fleet.member(key)
                 member.pipeline.teach(row.x, label, row.answer, moment, wall)
@@ -294,67 +287,6 @@ class Engine:
                 self.context.labels[outcome] += 1
                 taught += 1
         return taught
-
-    @property
-    def history_is_due(self) -> bool:
-        """Whether rows' own times have run ahead of `tend`, as they do in a replay."""
-        config = self.config.history
-        if not (self.history and config and config.default_label is not None):
-            return False
-        if self._swept_to == -math.inf:
-            self._swept_to = self.history.newest
-        return self.history.newest > self._swept_to + config.default_after / 16
-
-    def tend(self) -> None:
-        """Give old history its default label, and keep the store in bounds. Commit first."""
-        config, now, was_overfull = self.config, self.clock.now(), self.is_overfull
-        if self.history and config.history:
-            self._swept_to = self.history.newest
-            if label := label_text(config.history.default_label):
-                own_times = bool(config.time_field)
-                ids = self.history.unclaimed(now, time.time(), own_times, config.model_per_key)
-                if ids:
-                    self._teach_history(ids, label, "default")
-                    self.commit()
-            self.history.trim(now)
-        self.fleet.forget_strangers()
-        if self.store.ledger.lesson_bytes > config.state.max_row_bytes:
-            self._prune_lessons()
-        if was_overfull:
-            self.commit()
-
-    @property
-    def is_overfull(self) -> bool:
-        ledger, history = self.store.ledger, self.config.history
-        history_is_full = history is not None and ledger.history_bytes > history.max_bytes
-        return history_is_full or ledger.lesson_bytes > self.config.state.max_row_bytes
-
-    def _prune_lessons(self) -> None:
-        """Remove the oldest labelled rows, once every model has a checkpoint that holds them."""
-        store = self.store
-        excess = store.ledger.lesson_bytes - _PRUNED_SHARE * self.config.state.max_row_bytes
-        last_rows: dict[str, int] = {}
-        freed = number = 0
-        for number, key, size in store.query("SELECT id, key, length(data) FROM lessons"):
-            last_rows[key if self.config.model_per_key else NO_KEY] = number
-            freed += size + RECORD_OVERHEAD
-            if freed >= excess:
-                break
-        for key, last_row in last_rows.items():
-            self.keep_alive()
-            checkpoints = store.checkpoints(key)
-            if checkpoints and checkpoints[-1].last_row < last_row:
-                try:
-                    member = self.fleet.member(key)
-                except Rejected:
-                    continue
-                member.learner.checkpoint()
-                self.fleet.settle(member)
-                if store.backlog > BACKLOG_BYTES:
-                    self.commit()
-        store.later("DELETE FROM lessons WHERE id <= ?", number)
-        store.ledger.lesson_bytes -= freed
-        store.ledger.pruned_to = number
 
     def gather_counts(self) -> None:
         """Bring the ledger up to date."""
@@ -381,6 +313,12 @@ class Engine:
     def rows_waiting(self) -> int:
         return sum(bool(data) for _, data in self._waiting.entries.values())
 
+    def breathe(self) -> None:
+        """Call between the steps of long work, wherever a commit would leave a sound store."""
+        self.keep_alive()
+        if self.store.backlog > BACKLOG_BYTES:
+            self.commit()
+
     def commit(self) -> None:
         """Make every lesson so far durable, with the rows that wait and the counters."""
         store = self.store
@@ -397,12 +335,3 @@ class Engine:
         self.deliveries.save()
         store.commit()
         self._committed_row, self._owes_commit = store.last_row, False
-
-    def checkpoint_all(self) -> None:
-        self.clock.stamp(self.store.ledger)
-        for learner in list(self.fleet.learners()):
-            if learner.rows_behind:
-                learner.checkpoint()
-                self.keep_alive()
-                if self.store.backlog > BACKLOG_BYTES:
-                    self.commit()

@@ -1,5 +1,6 @@
 """Finds the source that a message belongs to, and decodes it into rows."""
 
+import re
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edge_ht.daemon.config import DEFAULT_MAX_AGE, FOREVER, Config, ConfigError, MqttConfig
+from edge_ht.daemon.homeassistant import HomeAssistantConfig
 from edge_ht.daemon.topics import ROOT, Pattern, subscriptions
 from edge_ht.payloads import BARE_NAME, Format, Rejected, Row, decode
 from edge_ht.values import label_text
@@ -15,6 +17,7 @@ NO_KEY = ""
 """The key of a daemon without keys, of a shared model, and of values that feed every key."""
 
 _CACHED_TOPICS = 1024
+_OUTPUTS = ("prediction", "stats", "status", "drift", "model", "entity")
 
 
 class Route(Struct, frozen=True, gc=False):
@@ -72,9 +75,15 @@ class Intake:
             )
         except ValueError as error:
             raise ConfigError(f"{config.path}: {error}") from None
-        discovery = config.homeassistant.discovery_prefix if config.homeassistant else None
-        self._never_input = (f"{config.base_topic}/", f"{config.prediction_topic}/")
-        self._only_when_named = (f"{ROOT}/", f"{discovery or 'homeassistant'}/")
+        discovery = (config.homeassistant or HomeAssistantConfig()).discovery_prefix
+        outputs = [config.prediction_topic, *(f"{config.base_topic}/{name}" for name in _OUTPUTS)]
+        self._own_output = re.compile(
+            f"(?:{'|'.join(map(re.escape, outputs))})(?:/.*)?"
+            f"|{re.escape(discovery)}/[^/]+/{ROOT}_[^/]+/[^/]+/config"
+        )
+        for pattern in filter(None, [self.labels, *self._patterns.values()]):
+            if self._own_output.fullmatch(pattern.filter):
+                raise ConfigError(f"{config.path}: {pattern.filter} is the daemon's own output")
         self.route = lru_cache(_CACHED_TOPICS)(self._route)
         """The route of a topic, or None for one that is no input."""
 
@@ -101,12 +110,12 @@ class Intake:
     def _route(self, topic: str) -> Route | None:
         if self._models and (found := self._models.match(topic)):
             return Route("model", "model", found[0])
+        if self._own_output.fullmatch(topic):
+            return None
         if self.labels and (found := self.labels.match(topic)):
             return Route("label", "label", found[0])
-        if f"{topic}/".startswith(self._never_input):
-            return None
         for index, pattern in self._patterns.items():
-            if pattern.is_open and topic.startswith(self._only_when_named):
+            if pattern.is_open and topic.startswith(f"{ROOT}/"):
                 continue  # or two daemons that both hear everything would feed each other for ever
             if found := pattern.match(topic):
                 route = self.source_route(index, found[0], ".".join(found[1]))

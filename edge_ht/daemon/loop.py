@@ -131,6 +131,9 @@ class Daemon:
                 self._turn()
             self.notifier.stopping()
             self._part()
+        except BrokenPipeError:  # the reader of standard output has left
+            self.saver.close()
+            raise
         finally:
             self.listener.close()
 
@@ -280,6 +283,7 @@ class Daemon:
     def _publish_stats(self, now: float) -> None:
         for feed in self.feeds.values():
             if not (feed.thread.is_alive() or feed.has_ended or self._signals):
+                self.saver.save()
                 raise EdgeHTError(f"the thread of source {feed.route.title!r} has died")
         self._next_stats = now + self.config.output.stats_every
         self.gauges.mark(self.engine.counters.rows)

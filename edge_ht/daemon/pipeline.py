@@ -157,15 +157,16 @@ class Pipeline:
                 )
                 continue
             time = parse_time(row.pop(time_field, None)) if time_field else None
+            time = wall if time is None else time
             x = row if unchanged(row) else select(row)
             if route.merges:
-                self.latest.update(x, now, route.max_age, config.limits.max_model_fields)
+                self._merge(x, route, now)
             if not route.makes_rows:
                 if label is not None:
                     self.hold(_label_text(label), now)
                 continue
             if assembles:
-                x = self._assemble(x, now, wall, time)
+                x = self._assemble(x, now, time)
             label = held if label is None else _label_text(label) or held
             prediction = self._answer(x, label, row_id, now, wall, time)
             if now < self._settled_at and (route.merges or len(config.source) > 1):
@@ -258,6 +259,16 @@ class Pipeline:
         times = (state.held_until, state.fresh_until, state.rival_wins_at, self._next_row)
         return min((time for time in times if time is not None), default=math.inf)
 
+    def _merge(self, x: Row, route: Route, now: float) -> None:
+        most = self._context.config.limits.max_model_fields
+        try:
+            self.latest.update(x, now, route.max_age, most)
+        except Rejected:
+            if not self.learner.fields.issuperset(x):
+                raise
+            self.latest.keep_only(self.learner.fields)  # a flood of names must not shut these out
+            self.latest.update(x, now, route.max_age, most)
+
     def _stay_fresh(self, until: float, now: float) -> None:
         state = self.state
         if state.fresh_until is not None:
@@ -270,32 +281,31 @@ class Pipeline:
             self.due = self._next_due()
 
     def _timed_row(self, now: float, wall: float) -> Prediction:
-        x = self._assemble({}, now, wall, None)
-        prediction = self._answer(x, self.held_label(now), None, now, wall, None)
+        x = self._assemble({}, now, wall)
+        prediction = self._answer(x, self.held_label(now), None, now, wall, wall)
         if now < self._settled_at:
             self._withhold_if_incomplete(prediction, x)
         if self._context.filters:
             self._filter(prediction, now)
         return prediction
 
-    def _assemble(self, own: Row, now: float, wall: float, time: float | None) -> Row:
+    def _assemble(self, own: Row, now: float, time: float) -> Row:
         context = self._context
         shared = context.common.latest.current(now) if context.common else {}
         x = {**shared, **self.latest.current(now), **own}
         if self._rolling:
-            self._rolling.extend(x, now if time is None else time)
+            self._rolling.extend(x, time if context.config.time_field else now)
         if context.config.rows.clock:
-            add_clock(x, context.config.rows.clock, wall if time is None else time)
+            add_clock(x, context.config.rows.clock, time)
         return x
 
     def _answer(
-        self, x: Row, label: str | None, row_id: Any, now: float, wall: float, time: float | None
+        self, x: Row, label: str | None, row_id: Any, now: float, wall: float, time: float
     ) -> Prediction:
         context = self._context
         answer, odds, unfamiliar = self.learner.answer(x)
         confidence = None if answer is None else odds[answer]
         prediction = Prediction(answer, confidence, odds, unfamiliar, row_id, self.learner.version)
-        time = wall if time is None else time
         if label is None:
             name = identity(row_id) if context.waiting else None
             if context.waiting and name:

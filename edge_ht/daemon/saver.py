@@ -8,6 +8,7 @@ from edge_ht.daemon.config import DAY
 from edge_ht.daemon.database import StoreError
 from edge_ht.daemon.engine import BACKLOG_BYTES, Engine
 from edge_ht.daemon.records import LastRun
+from edge_ht.daemon.upkeep import Upkeep
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ class Saver:
         self._engine = engine
         self._store = engine.store
         self._last_run = last_run
+        self._upkeep = Upkeep(engine)
         config = engine.config
         self._commit_every = config.state.commit_every
         self._save_every = config.state.save_every
@@ -53,7 +55,7 @@ class Saver:
             or self.problem
             or self._store.backlog > BACKLOG_BYTES
             or engine.deliveries.is_overdue
-            or (engine.history and engine.history_is_due)
+            or self._upkeep.is_behind
         ):
             self.attempt(self._commit)
 
@@ -74,8 +76,8 @@ class Saver:
         engine = self._engine
         engine.commit()
         self._next_commit = self._store.ledger.now + self._commit_every
-        if engine.is_overfull or engine.history_is_due:
-            engine.tend()
+        if self._upkeep.is_overfull or self._upkeep.is_behind:
+            self._upkeep.tend()
 
     def _activity(self) -> tuple[int, ...]:
         counters = self._engine.counters
@@ -86,7 +88,7 @@ class Saver:
         changed = self._engine.fleet.has_changed or self._store.backlog
         if changed or self.problem or self._activity() != self._saved_activity:
             self.save()
-        self._engine.tend()
+        self._upkeep.tend()
         if ledger.spare_written is None or ledger.now > ledger.spare_written + DAY:
             self._renew_spare()
 
@@ -101,7 +103,10 @@ class Saver:
 
     def close(self) -> None:
         self.save()  # the lessons first: the rest only spares work, and may be cut short
-        self._engine.checkpoint_all()
+        for learner in list(self._engine.fleet.learners()):
+            if learner.rows_behind:
+                learner.checkpoint()
+                self._engine.breathe()
         if self._store.backlog:
             self._engine.commit()
         self._renew_spare()

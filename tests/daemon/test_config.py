@@ -1,3 +1,4 @@
+import re
 from itertools import product
 from pathlib import Path
 
@@ -7,7 +8,8 @@ from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 from support.daemon import ONE_TOPIC, Site
 
-from edge_ht.daemon.config import ConfigError, load_config
+from edge_ht.daemon.config import ConfigError, Table, load_config
+from edge_ht.daemon.intake import Intake
 from edge_ht.daemon.topics import Pattern, is_plain, level, subscriptions
 
 
@@ -32,6 +34,25 @@ from edge_ht.daemon.topics import Pattern, is_plain, level, subscriptions
 def test_a_wrong_file_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(ConfigError, match=message):
         load_config(Site(tmp_path, text).path)
+
+
+MANUAL = Path(__file__).parents[2] / "docs"
+
+
+def test_the_manuals_examples_load(tmp_path):
+    pages = [(MANUAL / f"{page}.md").read_text() for page in ("configuration", "fleets")]
+    examples = re.findall(r"```toml\n(name = .*?)```", "".join(pages), re.DOTALL)
+    assert len(examples) >= 5
+    for example in examples:
+        (tmp_path / "example.toml").write_text(example)
+        Intake(load_config(tmp_path / "example.toml"))
+
+
+def test_the_manual_names_every_key():
+    page = (MANUAL / "configuration.md").read_text()
+    for table in Table.__subclasses__():
+        for key in table.__struct_fields__:
+            assert re.search(rf"`\[*{key}\]*`", page), key
 
 
 def test_a_file_saved_by_notepad_reads_the_same(tmp_path):

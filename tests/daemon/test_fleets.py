@@ -1,9 +1,12 @@
 """A model for each key, labels that come days later, and replicas."""
 
 import random
+import re
+import subprocess
+from pathlib import Path
 
 import pytest
-from support.broker import wait_for
+from support.broker import Broker, wait_for
 from support.daemon import ONE_TOPIC, step
 
 from edge_ht import models
@@ -251,3 +254,32 @@ def test_a_replica_keeps_its_last_good_model(broker, daemon):
     assert (old["label"], new["label"]) == ("old", "new")
     assert old["model_version"] != new["model_version"]
     assert restarted == new
+
+
+def test_the_manuals_access_rules_keep_others_from_publishing_a_model(tmp_path, daemon):
+    page = (Path(__file__).parents[2] / "docs/fleets.md").read_text()
+    rules = re.search(r"```\n(user line.*?)```", page, re.DOTALL)[1]
+    (tmp_path / "rules").write_text(rules)
+    (tmp_path / "password").write_text("secret")
+    (tmp_path / "users").touch()
+    for user in ("line", "replica", "sensor"):
+        subprocess.run(["mosquitto_passwd", "-b", tmp_path / "users", user, "secret"], check=True)
+    settings = f"acl_file {tmp_path}/rules", f"password_file {tmp_path}/users"
+    with Broker(tmp_path, *settings, anonymous=False) as broker:
+
+        def start(user, text):
+            login = f'username = "{user}"\npassword_file = "password"'
+            return daemon(text, broker, name=user, mqtt=login).start()
+
+        def client(user, *filters):
+            return broker.client(*filters, prepare=lambda c: c.username_pw_set(user, "secret"))
+
+        start("line", LEARNER.replace('"in"', '"line/parts"'))
+        text = REPLICA.replace("/ask", "/line/parts").replace('"t"', '"line"')
+        replica = start("replica", text.replace('"answers"', '"line/answers"'))
+        sensor, listener = client("sensor"), client("line", "line/answers")
+        sensor.publish("line/parts", step(100))
+        replica.wait_until(rows_learned=100)
+        sensor.publish("edge_ht/line/model", models.create("lmht").to_bytes())
+        sensor.publish("line/parts", {"x": 0.9})
+        assert listener.wait("line/answers", 2)[1]["model_version"].startswith("100-")

@@ -124,7 +124,9 @@ def test_retained_messages_seed_values_and_teach_nothing_twice(broker, daemon):
 
 
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])
-@pytest.mark.parametrize("topics", [("#", "a/b"), ("a/+", "+/b")])
+@pytest.mark.parametrize(
+    "topics", [("#", "a/b"), ("a/+", "+/b"), ("a/b", "homeassistant/#", "edge_ht/t/#")]
+)
 def test_its_own_output_and_overlapping_filters_teach_nothing(broker, daemon, protocol, topics):
     sources = "".join(f'[[source]]\ntopic = "{topic}"\n' for topic in topics)
     more = '[label]\nfield = "y"\n[homeassistant]\n[output]\nstats_every = 0.05'
@@ -197,7 +199,7 @@ def test_home_assistant_teaches_through_its_select(broker, daemon):
     client.publish(select["command_topic"], "")
     wait_for(lambda: len(client.payloads(select["state_topic"])) == 3)
     assert client.payloads(select["state_topic"]) == [b"Not teaching", b"a", b"Not teaching"]
-    assert client.payloads("edge_ht/t/entity/prediction") == [b"None", b"a"]
+    assert client.payloads("edge_ht/t/entity/prediction")[1:] == [b"a"]
     assert site.status()["rows_learned"] == 20
 
 

@@ -237,6 +237,16 @@ def test_a_flood_stops_at_a_limit_and_what_was_learned_stays(offline, flood):
     assert sum(a["label"] == row["y"] for a, row in zip(answers, rows, strict=True)) >= 95
 
 
+def test_a_flood_of_names_does_not_shut_out_a_known_field(offline):
+    site = offline(ROOMS + "[limits]\nmax_model_fields = 4")
+    teach_rooms(site)
+    site.wait(100)
+    for name in "abcd":
+        site.send(f"ble/phone/{name}", 1)
+    site.send("ble/phone/near", 9)
+    assert site.send("ble/phone/far", 1)[0]["label"] == "den"
+
+
 def test_strange_names_among_merged_values_do_not_block_learning(offline):
     site = offline(ROOMS + "[limits]\nmax_model_fields = 4")
     site.send("label/phone", "den")
