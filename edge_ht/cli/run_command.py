@@ -3,7 +3,6 @@
 import gc
 import logging
 import os
-import sqlite3
 from argparse import ArgumentParser, Namespace
 
 from edge_ht.daemon.config import ConfigError, load_config
@@ -31,7 +30,4 @@ def run(arguments: Namespace) -> int:
     except EdgeHTError as error:
         logger.error("%s", error)
         return os.EX_CONFIG if isinstance(error, ConfigError) else 1
-    except sqlite3.Error as error:
-        logger.error("the store failed: %s; the next start checks it", error)
-        return 1
     return 0

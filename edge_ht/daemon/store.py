@@ -3,6 +3,7 @@
 So a failed commit loses nothing and can be tried again, and an idle daemon writes nothing.
 """
 
+import contextlib
 import hashlib
 import logging
 import os
@@ -37,16 +38,19 @@ def digest_of(model: bytes) -> str:
 class Store:
     def __init__(self, directory: Path, *, read_only: bool = False) -> None:
         self.directory = directory
-        self._lock = None if read_only else database.lock(directory)
-        notice = None
-        try:
+        with contextlib.ExitStack() as held:
+            held.push(self._explain)
+            notice = None
             if read_only:
                 self._connection = database.open_to_read(directory)
             else:
+                held.callback(os.close, database.lock(directory))
                 self._connection, notice = database.open_to_write(directory)
-        except BaseException:
-            self._unlock()
-            raise
+            held.callback(self._connection.close)
+            self._load(notice)
+            self._held = held.pop_all()
+
+    def _load(self, notice: str | None) -> None:
         self.last_row: int = self.value(
             "SELECT max((SELECT coalesce(max(id), 0) FROM lessons), coalesce(max(last_row), 0)) "
             "FROM checkpoints"
@@ -67,13 +71,15 @@ class Store:
     def __enter__(self) -> "Store":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._connection.close()
-        self._unlock()
+    def __exit__(self, *failure: Any) -> None:
+        self._held.__exit__(*failure)
 
-    def _unlock(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
+    def _explain(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, sqlite3.DatabaseError):
+            raise StoreError(
+                f"the store in {self.directory} failed: {error}. The daemon checks it at each "
+                "start, and resumes from the spare copy if it is damaged"
+            ) from None
 
     def _rebuilt_ledger(self) -> Ledger:
         """For a new store, or one whose ledger is damaged."""

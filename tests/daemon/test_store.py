@@ -67,6 +67,8 @@ def test_a_damaged_store_is_kept_and_the_spare_takes_over(offline, damage):
     path = site.state / "state.db"
     bad = DAMAGE[damage](path.read_bytes())
     path.write_bytes(bad)
+    with pytest.raises(CommandError, match=r"is empty|is damaged|failed"):
+        site.status()
     site.start().stop()
     assert stored_model(site.path).to_bytes() == good
     assert "resumed from spare.db" in site.status()["notice"]
