@@ -27,11 +27,15 @@ def _branches(nodes: Sequence[Node], depth: int | None) -> Iterator[tuple[int, i
             yield index, parents[index], way
 
 
+def _percent(share: float) -> str:
+    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def _leaf_text(leaf: Node, states: bool) -> str:
     weights = sorted(leaf["weights"], key=lambda pair: -pair[1])
     total = sum(weight for _, weight in weights)
-    shares = ", ".join(f"{shown(k)} {weight / total:.0%}" for k, weight in weights[:SHOWN_CLASSES])
-    text = f"{shares} of {total:,.0f}" if weights else "nothing learned"
+    shares = ", ".join(f"{shown(k)} ({_percent(w / total)})" for k, w in weights[:SHOWN_CLASSES])
+    text = f"{shares}; weight {total:,.0f}" if total else "nothing learned"
     return f"{text} [{leaf['state']}]" if states else text
 
 
