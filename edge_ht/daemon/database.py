@@ -34,7 +34,7 @@ CREATE TABLE checkpoints (
 CREATE INDEX checkpoints_by_key ON checkpoints (key);
 CREATE INDEX checkpoints_by_digest ON checkpoints (digest);
 CREATE TABLE lessons (id INTEGER PRIMARY KEY, key TEXT NOT NULL, data BLOB NOT NULL);
-CREATE INDEX lessons_by_key ON lessons (key);
+CREATE INDEX lessons_by_key ON lessons (key) WHERE key != '';
 CREATE TABLE keys (
     key TEXT PRIMARY KEY, due REAL, accuracy REAL, rows_scored INTEGER NOT NULL,
     saved REAL NOT NULL, data BLOB NOT NULL

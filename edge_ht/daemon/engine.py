@@ -9,13 +9,14 @@ from collections.abc import Callable
 from edge_ht import models
 from edge_ht.daemon.clock import Clock
 from edge_ht.daemon.config import Config
+from edge_ht.daemon.context import Context
 from edge_ht.daemon.deliveries import Deliveries
 from edge_ht.daemon.fleet import Fleet, Member
 from edge_ht.daemon.history import History
 from edge_ht.daemon.intake import NO_KEY, Intake, LabelMessage, Route
 from edge_ht.daemon.learner import version_of
 from edge_ht.daemon.outlet import Outlet
-from edge_ht.daemon.pipeline import Context, Prediction, split_by_key
+from edge_ht.daemon.pipeline import Prediction
 from edge_ht.daemon.score import Score
 from edge_ht.daemon.store import Store, digest_of
 from edge_ht.daemon.waiting import Waiting
@@ -99,7 +100,7 @@ class Engine:
         if not context.keyed:
             self._answer(NO_KEY, self._hear_run(NO_KEY, route, rows, now, retained), was_array)
         else:
-            runs = split_by_key(context, route, rows)
+            runs = context.split_by_key(route, rows)
             if len(runs) > 1:
                 self.fleet.admit({key for key, _ in runs})
             answers: dict[str, list[Prediction]] = {}

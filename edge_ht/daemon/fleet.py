@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from edge_ht.daemon.clock import Clock
 from edge_ht.daemon.config import DAY
+from edge_ht.daemon.context import Context
 from edge_ht.daemon.intake import NO_KEY
 from edge_ht.daemon.learner import DamagedModelError, Learner, starting_model, version_of
-from edge_ht.daemon.pipeline import Context, Pipeline
+from edge_ht.daemon.pipeline import Pipeline
 from edge_ht.daemon.records import KeyState
 from edge_ht.daemon.rolling import SLICES
 from edge_ht.daemon.store import Store

@@ -4,27 +4,21 @@
 """
 
 import math
-import zlib
-from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from edge_ht.daemon.assembly import Latest, Selector
-from edge_ht.daemon.config import DEFAULT_MAX_AGE, FOREVER, Config
-from edge_ht.daemon.intake import NO_KEY, Route, identity
+from edge_ht.daemon.assembly import Latest
+from edge_ht.daemon.config import DEFAULT_MAX_AGE
+from edge_ht.daemon.context import Context
+from edge_ht.daemon.intake import Route, identity
 from edge_ht.daemon.records import KeyState, Unlabelled
 from edge_ht.daemon.rolling import Rolling, add_clock
 from edge_ht.daemon.score import Score
-from edge_ht.daemon.waiting import Waiting
 from edge_ht.drift import ADWIN
 from edge_ht.payloads import Rejected, Row
-from edge_ht.values import label_text, parse_time
-
-_label_text = lru_cache(maxsize=256, typed=True)(label_text)
 
 
 class Learner(Protocol):
@@ -48,36 +42,6 @@ class Prediction(Struct, omit_defaults=True, gc=False):
     raw_label: str | None = None
     stale: bool = False
     key: str | None = None
-
-
-class Context:
-    """What the pipelines of one daemon share, and the lists in which they leave their outputs."""
-
-    def __init__(self, config: Config, waiting: Waiting | None = None) -> None:
-        self.config = config
-        self.selector = Selector(config.rows)
-        self.label_field = config.label.field
-        self.label_max_age = min(config.label.max_age, FOREVER)
-        ages = [source.max_age for source in config.source] + [config.label.max_age]
-        selection = (config.rows.keep, config.rows.drop, config.rows.rename)
-        self.settings = zlib.crc32(repr((config.titles, ages, selection)).encode())
-        self.id_field = config.label.id_field or "id"
-        self.filters = bool(config.output.debounce or config.output.min_confidence)
-        self.derives = bool(config.rolling or config.rows.clock)
-        self.keyed = config.keyed
-        self.learns = not config.fleet.follow
-        self.waiting = waiting if config.label.topic and config.label.id_field else None
-        self.score = Score()
-        """Of all keys together."""
-        self.common: Pipeline | None = None
-        """Holds the values and the label that have no key, and so are every key's."""
-        self.started = -math.inf
-        self.stopped: float | None = None
-        """When the previous run ended; None if it crashed, and so may have lost values."""
-        self.labels: Counter[str] = Counter()
-        self.refused: str | None = None
-        self.unlabelled: list[tuple[str, Unlabelled, float]] = []
-        self.drifted: list[str] = []
 
 
 class Pipeline:
@@ -134,57 +98,58 @@ class Pipeline:
 
     def hear(self, route: Route, rows: list[Row], now: float, wall: float) -> list[Prediction]:
         """Take a message's rows. Each is answered, then learned, if its source makes rows."""
-        context, state = self._context, self.state
-        config = context.config
-        if route.makes_rows or config.rows.every:
+        context = self._context
+        if route.makes_rows or context.config.rows.every:
             self._stay_fresh(now + route.max_age, now)
-        label_field, id_field, time_field = context.label_field, context.id_field, config.time_field
-        unchanged, select = context.selector.unchanged.issuperset, context.selector.apply
-        common, learner = context.common, self.learner
-        assembles = route.merges or context.derives or self.latest.values or common is not None
-        assembles = assembles or (len(config.source) > 1 and now < self._settled_at)
-        held = self.held_label(now) if state.held_until or common else None
-        is_plain = not (assembles or held or time_field or context.waiting or config.history)
-        predictions = []
-        for row in rows:
-            label = row.pop(label_field, None) if label_field else None
-            row_id = row.pop(id_field, None)
-            if is_plain and label is None:  # most rows end here, so it is kept short
-                answer, odds, unfamiliar = learner.answer(row if unchanged(row) else select(row))
-                confidence = None if answer is None else odds[answer]
-                predictions.append(
-                    Prediction(answer, confidence, odds, unfamiliar, row_id, learner.version)
-                )
-                continue
-            time = parse_time(row.pop(time_field, None)) if time_field else None
-            time = wall if time is None else time
-            x = row if unchanged(row) else select(row)
-            if route.merges:
-                self._merge(x, route, now)
-            if not route.makes_rows:
-                if label is not None:
-                    self.hold(_label_text(label), now)
-                continue
-            if assembles:
-                x = self._assemble(x, now, time)
-            label = held if label is None else _label_text(label) or held
-            prediction = self._answer(x, label, row_id, now, wall, time)
-            if now < self._settled_at and (route.merges or len(config.source) > 1):
-                self._withhold_if_incomplete(prediction, x)
-            predictions.append(prediction)
+        if context.is_plain and not (route.merges or self.state.held_until):
+            predictions = self._hear_plainly(rows, now, wall)
+        else:
+            answers = (self._hear_row(route, row, now, wall) for row in rows)
+            predictions = [prediction for prediction in answers if prediction]
         if context.filters:
             for prediction in predictions:
                 self._filter(prediction, now)
         return predictions
 
+    def _hear_row(self, route: Route, row: Row, now: float, wall: float) -> Prediction | None:
+        context = self._context
+        x, label, row_id, time = context.take_apart(row, wall)
+        if route.merges:
+            self._merge(x, route, now)
+        if not route.makes_rows:
+            if label is not None:
+                self.hold(label, now)
+            return None
+        x = self._assemble(x, now, time)
+        prediction = self._answer(x, label or self.held_label(now), row_id, now, wall, time)
+        if now < self._settled_at and (route.merges or len(context.config.source) > 1):
+            self._withhold_if_incomplete(prediction, x)
+        return prediction
+
+    def _hear_plainly(self, rows: list[Row], now: float, wall: float) -> list[Prediction]:
+        """`_hear_row` for rows that stand alone, in which each call that is spared shows."""
+        context, learner = self._context, self.learner
+        is_all_features = context.selector.unchanged.issuperset
+        predictions = []
+        for x in rows:
+            row_id = None
+            if not is_all_features(x):
+                x, label, row_id, _ = context.take_apart(x, wall)
+                if label is not None:
+                    predictions.append(self._answer(x, label, row_id, now, wall, wall))
+                    continue
+            answer, odds, unfamiliar = learner.answer(x)
+            confidence = None if answer is None else odds[answer]
+            predictions.append(
+                Prediction(answer, confidence, odds, unfamiliar, row_id, learner.version)
+            )
+        return predictions
+
     def seed(self, route: Route, rows: list[Row], now: float) -> None:
         """Take a retained message. Its age is unknown, so it makes no row."""
-        config = self._context.config
-        for row in rows if route.merges else ():
-            for role in (config.label.field, self._context.id_field, config.time_field):
-                row.pop(role or "", None)
-            x = self._context.selector.apply(row)
-            self.latest.seed(x, now, route.max_age, config.limits.max_model_fields)
+        most = self._context.config.limits.max_model_fields
+        for row in rows:
+            self.latest.seed(self._context.take_apart(row, 0.0)[0], now, route.max_age, most)
 
     def hold(self, label: str | None, now: float, retained: bool = False) -> None:
         state = self.state
@@ -351,23 +316,3 @@ class Pipeline:
             saved = self.state.detector
             self._detector = ADWIN.from_bytes(saved) if saved else ADWIN(mode="up")
         return self._detector.update(wrong)
-
-
-def split_by_key(context: Context, route: Route, rows: list[Row]) -> list[tuple[str, list[Row]]]:
-    """Runs of rows that have the same key, in order. Takes the key's field out of the rows."""
-    if not context.keyed:
-        return [(NO_KEY, rows)]
-    key_field = context.config.key_field
-    runs: list[tuple[str, list[Row]]] = []
-    for row in rows:
-        named = identity(row.pop(key_field, None)) if key_field else None
-        key = route.key or named or NO_KEY
-        if key == NO_KEY and (route.makes_rows or route.key is not None):
-            raise Rejected("no key")
-        if len(key) > context.config.limits.max_text:
-            raise Rejected("text too long")
-        if runs and runs[-1][0] == key:
-            runs[-1][1].append(row)
-        else:
-            runs.append((key, [row]))
-    return runs

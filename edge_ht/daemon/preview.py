@@ -5,8 +5,9 @@ import math
 from msgspec import Struct
 
 from edge_ht.daemon.config import Config
+from edge_ht.daemon.context import Context
 from edge_ht.daemon.intake import NO_KEY, Intake, Route
-from edge_ht.daemon.pipeline import Context, Pipeline, split_by_key
+from edge_ht.daemon.pipeline import Pipeline
 from edge_ht.payloads import Row
 
 
@@ -53,9 +54,9 @@ class Preview:
             for message in self.intake.label_messages(route, payload):
                 if not (message.row_id or message.span):
                     self._pipeline(message.key or NO_KEY).hold(message.label, now, retained)
-        elif route.kind == "rows":
+        elif route.kind == "rows" and (route.merges or not retained):
             rows, _ = self.intake.rows(route, payload)
-            for key, run in split_by_key(self.context, route, rows):
+            for key, run in self.context.split_by_key(route, rows):
                 if retained:
                     self._pipeline(key).seed(route, run, now)
                 else:

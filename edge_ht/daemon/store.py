@@ -28,6 +28,7 @@ DAYS_OF_CHECKPOINTS = 7
 
 _Record = TypeVar("_Record")
 _KeyRow = tuple[str, float | None, float | None, int, float, bytes]
+_INDEXED = "key != ''"  # SQLite uses a partial index only if the query repeats its condition
 _NEWEST = "SELECT * FROM checkpoints WHERE id IN (SELECT max(id) FROM checkpoints GROUP BY key)"
 
 
@@ -119,7 +120,9 @@ class Store:
         """In the order taught, with id and key. The empty key stands for all."""
         if key:
             saved = self.query(
-                "SELECT * FROM lessons WHERE key = ? AND id > ? ORDER BY id", key, after
+                f"SELECT * FROM lessons WHERE key = ? AND id > ? AND {_INDEXED} ORDER BY id",
+                key,
+                after,
             )
             unsaved = self._lessons.get(key, [])
         else:
@@ -165,7 +168,7 @@ class Store:
         return int(
             self.value(
                 f"SELECT total(rows_learned + CASE key WHEN '' THEN ({journal}) "
-                f"ELSE ({journal} AND l.key = c.key) END) FROM ({_NEWEST}) AS c "
+                f"ELSE ({journal} AND l.key = c.key AND l.{_INDEXED}) END) FROM ({_NEWEST}) AS c "
                 "WHERE (key != '') = ? AND key = coalesce(?, key)",
                 self.ledger.model_per_key,
                 key,
