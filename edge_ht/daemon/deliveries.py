@@ -35,11 +35,14 @@ class Deliveries:
         """Later deliveries taught nothing, so a repeat of one may as well be answered again."""
 
     def is_repeat(self, mark: bytes) -> bool:
-        start = len(self._recent) - _SIZE * WINDOW
-        end = max(len(self._recent) - _SIZE * (self._count - self._taught), 0)
-        while (found := self._recent.find(mark, start, end)) >= 0:
+        """An answer is given again only once: it may be what makes the broker hang up."""
+        start, answers = len(self._recent) - _SIZE * WINDOW, 0
+        untaught = len(self._recent) - _SIZE * (self._count - self._taught)
+        while (found := self._recent.find(mark, start)) >= 0:
             if found % _SIZE == 0:
-                return True
+                answers += 1
+                if found < untaught or answers == 2:
+                    return True
             start = found + 1
         return False
 

@@ -15,7 +15,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_ht.daemon.client import make_client
-from edge_ht.daemon.config import Config, ConfigError
+from edge_ht.daemon.config import Config
 from edge_ht.daemon.framing import FramedSocket, Message
 
 logger = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class Link:
                 options = {"clean_start": not persistent, "properties": self._properties()}
             client.connect(*broker.address, keepalive=broker.keepalive, **options)
             self._dialled = client
-        except (OSError, ValueError, ConfigError) as error:
+        except Exception as error:  # whatever it is, the loop must hear of it
             self._dialled = error
         self.due = -math.inf
         self._wake()

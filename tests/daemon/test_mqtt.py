@@ -319,3 +319,13 @@ def test_rows_that_share_no_field_with_the_model_are_pointed_out(broker, daemon)
     site.wait_for_log("rows have the fields ['current'], but the model knows only ['Current']")
     client.publish("in", {"Current": 1})
     assert site.wait_until(rows=3)["problem"] is None
+
+
+def test_an_answer_too_large_for_the_broker_costs_only_that_message(tmp_path, daemon):
+    with Broker(tmp_path, "max_packet_size 5000") as broker:
+        site = daemon(broker=broker).start()
+        client = broker.client(site.predictions)
+        client.publish("in", [{"x": 1}] * 300)
+        site.wait_until(rejected=1)
+        client.publish("in", {"x": 1, "id": 7})
+        assert client.wait(site.predictions)[0]["id"] == 7
