@@ -98,8 +98,9 @@ check_second_install() {
     eventually status '.rows_learned == 50'
     as_admin sudo edge-ht check --seconds 1 $config >/tmp/check
     grep -q '^ok  *broker' /tmp/check
+    as_admin sudo edge-ht export $config /tmp/lab.eht >/dev/null
     only_the_daemon_owns_its_state
-    passed "status and check work for the administrator while it runs"
+    passed "status, check and export work for the administrator while it runs"
 }
 
 check_kill() {
@@ -147,15 +148,40 @@ check_watchdog() {
     passed "the idle loop feeds the watchdog; a frozen one is aborted and restarted"
 }
 
+# Makes a device in a fixture tree, with files for root alone, and does what udev would do for it.
+# Its arguments: the device's folder, its subsystem, its parent's driver, and its files.
+plug_in() {
+    local device=/srv/sys/devices/$1 file
+    mkdir -p "$device"
+    touch "$device/uevent" "$device/../uevent"
+    ln -s "/sys/class/$2" "$device/subsystem"
+    ln -s "/sys/bus/i2c/drivers/$3" "$device/../driver"
+    for file in "${@:4}"; do install -m 400 <(echo 5) "$device/$file"; done
+    SYSTEMD_DEVICE_VERIFY_SYSFS=0 unshare -m sh -c \
+        "mount --bind /srv/sys /sys && udevadm test /sys/devices/$1 2>/dev/null" |
+        sed -n -E "s/^run: '(.*)'$/\1/p; s/^ *RUN\{program\} *: //p" | sed 's|/sys/|/srv/sys/|' | sh -e
+    for file in "${@:4}"; do
+        runuser -u edge-ht -- test -r "$device/$file"
+        as_admin test ! -r "$device/$file"
+    done
+}
+
+check_udev_rules() {
+    plug_in powercap/intel-rapl:0 powercap none energy_uj
+    plug_in 6-0040/iio:device0 iio ina3221x rail_name_0 in_power0_input
+    plug_in 1-0040/hwmon1 hwmon ina3221 in1_label in1_input curr1_input
+    passed "the udev rules open RAPL and both INA3221 layouts to the daemon, and to nobody else"
+}
+
 check_sensors() {
-    mkdir -p /srv/sys/bus/iio/devices/iio:device0 /srv/powercap/intel-rapl:0
+    mkdir -p /srv/sys/bus/iio/devices/iio:device0
     (cd /srv/sys/bus/iio/devices/iio:device0 && echo bme280 >name && echo 21370 >in_temp_input)
-    # The counter has the group and mode that the udev rule gives it.
-    (cd /srv/powercap/intel-rapl:0 && echo package-0 >name && echo 99999 >max_energy_range_uj &&
-        echo 5 >energy_uj && chgrp edge-ht energy_uj && chmod 440 energy_uj)
+    (cd /srv/sys/devices/powercap/intel-rapl:0 && echo package-0 >name &&
+        echo 99999 >max_energy_range_uj)
     mkdir /etc/systemd/system/edge-ht@board.service.d
     printf '[Service]\nTemporaryFileSystem=/sys/class\nBindReadOnlyPaths=%s\n' \
-        /srv/powercap:/sys/class/powercap >/etc/systemd/system/edge-ht@board.service.d/rapl.conf
+        /srv/sys/devices/powercap:/sys/class/powercap \
+        >/etc/systemd/system/edge-ht@board.service.d/rapl.conf
     cat >/etc/edge-ht/board.toml <<END
 name = "board"
 mqtt = { username = "lab", password_file = "board.secret" }
@@ -200,9 +226,10 @@ check_stop() {
     has ExecMainStatus 0
     shows offline
     status '.rows_learned == 150'
+    as_admin sudo edge-ht import $config /tmp/lab.eht >/dev/null
     only_the_daemon_owns_its_state
     never logged 'se cret'
-    passed "a stop is clean, says offline, and leaves status working"
+    passed "a stop is clean, says offline, and leaves status and import working"
 
     echo 'nmae = 1' >>$config
     never systemctl start $unit 2>/dev/null
@@ -231,6 +258,7 @@ check_second_install
 check_kill
 check_reload
 check_watchdog
+check_udev_rules
 check_sensors
 check_upgrade
 check_stop
