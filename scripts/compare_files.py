@@ -120,6 +120,7 @@ def compare(folder, names, repeats):
         )
     means = [geometric_mean(column) for column in zip(*ratios, strict=True)]
     yield f"| geometric mean | | | | | **{means[0]:.1f} / {means[1]:.1f}** | {means[2]:.1f} | | |"
+    yield f"\nThe load average was {os.getloadavg()[1]:.1f}; above 2, other work shared the cores."
 
 
 def peak_mib(path):
