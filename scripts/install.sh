@@ -4,8 +4,9 @@
 #   scripts/install.sh [office.toml ...]   copy each file to /etc/edge-ht; enable edge-ht@office
 #   scripts/install.sh --uninstall         remove the program; keep configurations and state
 #
-# A first run with no file enables the host example. A configuration that is already installed is
-# never replaced. PYTHON names another interpreter; WHEEL, a wheel to install instead of compiling.
+# A first run with no file enables the host example. office.password is copied too, if it is there.
+# A configuration that is already installed is never replaced.
+# PYTHON names another interpreter; WHEEL, a wheel to install instead of compiling.
 set -eu
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 . "$checkout/scripts/lib/system.sh"
@@ -77,6 +78,9 @@ start_instance() {
         install -m 644 "$1" "$configs/$name.toml"
     elif ! cmp -s "$1" "$configs/$name.toml"; then
         echo "Kept $configs/$name.toml, which differs from $1"
+    fi
+    if [ -f "${1%.toml}.password" ] && [ ! -e "$configs/$name.password" ]; then
+        install -m 600 "${1%.toml}.password" "$configs/$name.password"
     fi
     systemctl enable -q "edge-ht@$name"
     if ! systemctl start "edge-ht@$name"; then

@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -41,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         probe.listen(arguments.seconds)
     energy = meter.report()
 
-    findings = [Finding("ok", "file", f"{config.path}; state in {config.state_path}")]
+    findings = [Finding("ok", "file", str(config.path)), _state_directory(config.state_path)]
     findings += _model_and_outputs(config)
     if config.mqtt:
         address = "{}:{}".format(*config.mqtt.address)
@@ -75,6 +77,13 @@ def run(arguments: argparse.Namespace) -> int:
         label = "" if row.label is None else f" -> {row.label}"
         print(_printable(f"  {key}{_json(row.x)}{label}"))
     return 0 if is_ok else 1
+
+
+def _state_directory(path: Path) -> Finding:
+    nearest = next(folder for folder in (path, *path.parents) if os.access(folder, os.F_OK))
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        return Finding("ok", "state", str(path))
+    return Finding("warning", "state", f"this user cannot write in {nearest}")
 
 
 def _model_and_outputs(config: Config) -> Iterator[Finding]:

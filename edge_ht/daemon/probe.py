@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import ssl
 import threading
 import time
 from collections import Counter
@@ -131,7 +132,9 @@ class Probe:
             client.on_subscribe, client.on_message = on_subscribe, on_message
             client.connect(*broker.address)
         except (OSError, ValueError) as error:
-            self.broker_problem = str(error)
+            self.broker_problem = getattr(error, "strerror", None) or str(error)
+            if broker.uses_tls and isinstance(error, ConnectionResetError | ssl.SSLEOFError):
+                self.broker_problem += "; does this port speak TLS?"
             return
         client.loop_start()
         cleanup.callback(client.loop_stop)

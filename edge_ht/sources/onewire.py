@@ -34,11 +34,9 @@ class OneWireBus(Sensor):
         if self._reads_all:
             self._probes.update(zip(found, found, strict=True))
         if set(found).isdisjoint(self._probes.values()):
-            wanted = ", ".join(self._probes.values()) or "at all"
-            raise InputError(
-                f"no 1-Wire thermometer {wanted} in {self._folder} "
-                f"(found: {', '.join(found) or 'none'})"
-            )
+            wanted = " or ".join(self._probes.values()) or "thermometer"
+            others = ", ".join(found) or "none; a Pi needs dtoverlay=w1-gpio"
+            raise InputError(f"there is no {wanted} in {self._folder} (found: {others})")
         return {field: self._celsius(probe) for field, probe in self._probes.items()}
 
     def _celsius(self, probe: str) -> float | None:

@@ -85,9 +85,10 @@ check_second_install() {
     mkdir /etc/systemd/system/$unit.service.d
     printf '[Service]\nWatchdogSec=6\nRestartSec=0.2\n' \
         >/etc/systemd/system/$unit.service.d/test.conf
-    (umask 077 && echo 'se cret' >/etc/edge-ht/lab.password)
+    echo 'se cret' >/home/admin/lab.password
     echo '# mine' >>/etc/edge-ht/host.toml
     as_admin /checkout/scripts/install.sh /home/admin/lab.toml
+    [ "$(stat -c %U:%a /etc/edge-ht/lab.password)" = root:600 ]
     grep -qx '# mine' /etc/edge-ht/host.toml
     systemctl disable -q --now edge-ht@host
     eventually shows online
