@@ -22,7 +22,7 @@ def points(names):
         ("ARF\n100 trees", OURS, measures.our_forest, False),
         ("MOA's tree", MOA, measures.moa_tree, True),
         ("MOA's ARF\n100 trees", MOA, moa_forest, False),
-        ("River's tree", RIVER, measures.river_tree, False),
+        ("River's tree", RIVER, measures.river_tree_at_best, False),
     ]:
         results = [measure(name) for name in names]
         microseconds = 1e6 / geometric_mean(result.rate for result in results)

@@ -46,20 +46,25 @@ def trees(names):
         "LMHT": partial(measures.our_tree, "lmht"),
         "GAHT": partial(measures.our_tree, "gaht"),
     }
-    results = {name: [run(name) for run in contenders.values()] for name in names}
-    for group, members in [("real", real(names)), ("generated", streams.GENERATED)]:
-        rows = {n: [r.accuracy for r in results[n]] for n in names if n in members}
-        if rows:
-            columns = dict.fromkeys(contenders, PERCENT)
-            yield f"tree-accuracy-{group}", table("Accuracy, %", columns, rows, "mean")
+    scored = {
+        "real": (real(names), contenders | {"River": measures.river_tree_at_best}),
+        "generated": (
+            [name for name in names if name in streams.GENERATED],
+            {title: run for title, run in contenders.items() if title != "River"},
+        ),
+    }
     rows = {}
     for name in names:
-        rates = [result.rate / 1000 for result in results[name]]
+        rates = [run(name).rate / 1000 for run in contenders.values()]
         ratios = [rate / max(rates[:2]) for rate in rates[2:]]
         rows[name] = [streams.load(name).X.shape[1], *rates, *ratios]
     columns = {"Features": COUNT, **dict.fromkeys(contenders, AMOUNT)}
     columns |= {"LMHT / faster peer": RATIO, "GAHT / faster peer": RATIO}
     yield "tree-speed", table("Thousand rows/s", columns, rows, GEOMETRIC)
+    for group, (members, runs) in scored.items():
+        if rows := {name: [run(name).accuracy for run in runs.values()] for name in members}:
+            columns = dict.fromkeys(runs, PERCENT)
+            yield f"tree-accuracy-{group}", table("Accuracy, %", columns, rows, "mean")
 
 
 def compact(names):
