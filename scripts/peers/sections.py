@@ -26,7 +26,7 @@ from peers.tables import AMOUNT, COUNT, PERCENT, POINTS, RATIO, table
 
 # The peers' forests manage about a thousand rows a second, so these runs are few and short.
 FOREST_STREAMS = ["electricity", "covertype", "gas_drift_partial", "shuttle", "sea", "rbf", "led"]
-FOREST_ROWS = 4000
+FOREST_ROWS = 3000
 THREAD_ROWS = 20_000
 GEOMETRIC = "geometric mean"
 
