@@ -15,12 +15,14 @@ _SPACE_BEFORE_NAME = re.compile(r" (?=[^\W\d][\w.-]*[:=])")
 def header_names(text: str) -> list[str] | None:
     cells = _cells(text)
     are_names = all(_is_word(cell) and not _NAMED_VALUE.match(cell) for cell in cells if cell)
-    return cells if are_names and len(cells) > 1 else None
+    return cells if are_names and len(cells) > 1 and any(cells) else None
 
 
 def line_row(text: str, columns: Sequence[str] = ()) -> Row:
     """The line's cells by name, still as text. Boot messages and headers are refused."""
     cells = _cells(text)
+    if not any(cells):
+        raise Rejected("no fields")
     if len(cells) > 1 and not cells[-1] and len(cells) != len(columns):
         cells.pop()  # a loop that prints a separator after every value
     pairs = [pair for pair in map(_NAMED_VALUE.fullmatch, cells) if pair]
@@ -32,6 +34,7 @@ def line_row(text: str, columns: Sequence[str] = ()) -> Row:
         if len(cells) != len(columns):
             raise Rejected("wrong number of columns")
         row = dict(zip(columns, cells, strict=True))
+        row.pop("", None)  # a column with no name is not wanted
     elif len(cells) == 1:
         row = {BARE_NAME: cells[0]}
     else:
@@ -67,4 +70,5 @@ def _cells(text: str) -> list[str]:
 
 
 def _is_word(cell: str) -> bool:
-    return isinstance(parse_value(cell), str)
+    is_plain_number = cell.replace(".", "", 1).isdecimal()  # most cells, and far quicker to tell
+    return not is_plain_number and isinstance(parse_value(cell), str)

@@ -15,14 +15,14 @@ class LinesConfig(LocalConfig, frozen=True, kw_only=True):
 
 
 def split_lines(chunks: Iterable[bytes]) -> Iterator[bytes | Rejected]:
-    """Yield each finished line, blank ones too, in bounded memory."""
+    """Yield each finished line, blank ones too, in bounded memory. CR LF gives a blank one."""
     pending = bytearray()
     is_too_long = False
     for chunk in chunks:
-        *ends, rest = chunk.split(b"\n")
+        *ends, rest = chunk.replace(b"\r", b"\n").split(b"\n")
         for end in ends:
             if not is_too_long:
-                yield (bytes(pending) + end).removeprefix(BOM_UTF8).strip(b" \r")
+                yield (bytes(pending) + end).removeprefix(BOM_UTF8).strip(b" ")
             pending.clear()
             is_too_long = False
         if not is_too_long:
@@ -47,7 +47,7 @@ def read_lines(
             continue
         try:
             text = _text(line)
-            if influx.starts_with_point(text):
+            if "=" in text and influx.starts_with_point(text):
                 yield line
             elif is_first and (header := plotter.header_names(text)):
                 columns = columns or header

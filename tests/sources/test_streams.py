@@ -78,7 +78,7 @@ def test_headers_boot_text_and_noise_are_not_readings(line, columns, reason):
 def test_lines_are_joined_across_reads_and_an_endless_one_is_refused_once():
     chunks = [b"12", b"1.5\r", b"\n7\n", *[b"x" * 2**19] * 9, b"x\n8\nhalf"]
     lines = [getattr(line, "reason", line) for line in split_lines(chunks)]
-    assert lines == [b"121.5", b"7", "payload too large", b"8"]
+    assert lines == [b"121.5", b"", b"7", "payload too large", b"8"]
 
 
 def test_a_serial_port_survives_unplugging_and_never_gives_half_a_line(tmp_path, listen):
@@ -106,6 +106,7 @@ def test_a_serial_port_survives_unplugging_and_never_gives_half_a_line(tmp_path,
         '{"x": 1, "y": "on"}\r\n\n{"x": 9, "y": "off"}\n{"x": 1}',
         "\ufeffx,y\r\n1,on\r\n9,off\r\n1,\r\n",
         "x\ty\n1\ton\n9\toff\n1\t\n",
+        "x,y,\r1,on,\r,,\r9,off,\r1,,\r",
         "x:1,y:on\nx:9,y:off\nx:1\n",
     ],
 )
