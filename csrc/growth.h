@@ -8,8 +8,7 @@
 typedef struct {
     float merit, runner_up; /* runner_up is the best merit of any other feature */
     test test;
-    /* By entry: the share of a class that has the feature and goes left, and that lacks it. */
-    float left[EHT_MAX_CLASSES], missing[EHT_MAX_CLASSES];
+    float right[EHT_MAX_CLASSES]; /* by entry, the share of the class that goes right */
 } split;
 
 /* The two growth rules. Every leaf of a Hoeffding tree gets the Hoeffding test; GAHT chooses by

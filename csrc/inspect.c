@@ -63,6 +63,10 @@ static void explain_row(eht_model *model, const float *row, void *context) {
     asked->reasons->leaf = at;
 
     const shape *form = &reached->shape;
+    if (!form->n_picked) {
+        model->learner->explain(model, reached, row, asked->reasons);
+        return;
+    }
     float *own = malloc((form->n_nominals + form->groups * LANES + 1u) * sizeof(float));
     asked->tree->memory.failed |= !own;
     if (!own) return;

@@ -20,6 +20,9 @@ typedef struct {
     /* Leaves the votes of a forest's members, from `first` up to `end`, on the desk. */
     void (*run_members)(eht_model *model, uint32_t first, uint32_t end, const block *rows,
                         const desk *work);
+    void (*run_blend)(eht_model *model, const block *rows, const eht_answers *answers);
+    void (*explain_blend)(const eht_model *model, const leaf *reached, const float *row,
+                          eht_reasons *reasons);
 } kernel;
 
 extern const kernel *active_kernel;

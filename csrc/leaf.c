@@ -11,7 +11,7 @@ static uint32_t picked_bytes(const shape *form) { return (form->n_picked * 2u + 
 
 static leaf layout(const predictor *kind, const shape *form) {
     leaf self = {.shape = *form, .annex = sizeof(leaf) + picked_bytes(form)};
-    self.first_entry = self.annex + (kind->annex_bytes ? kind->annex_bytes(form) : 0);
+    self.first_entry = self.annex + kind->annex_bytes;
     uint32_t counter_groups = form->groups - form->gaussian + form->category_groups;
     self.entry_annex = sizeof(class_entry) + form->gaussian * sizeof(gaussians) +
                        counter_groups * LANES * sizeof(float);
@@ -150,7 +150,7 @@ void leaf_halve(const leaf *self, class_entry *entry) {
     entry->rows_since_halving = 0;
 }
 
-void leaf_rescale(leaf *self, const predictor *kind, const rescaling *change) {
+void leaf_rescale(leaf *self, const rescaling *change) {
     int32_t lane;
     if (!leaf_place(self, FIRST_NUMBER + change->lane, &lane)) return;
     float limit = change->factor > GLITCH_FACTOR ? GLITCH_LIMIT : FAR;
@@ -166,7 +166,6 @@ void leaf_rescale(leaf *self, const predictor *kind, const rescaling *change) {
         group->low[i] = CLAMP(rescaled(change, group->low[i]), -limit, limit);
         group->high[i] = CLAMP(rescaled(change, group->high[i]), -limit, limit);
     }
-    if (kind->rescale) kind->rescale(self, change);
 }
 
 void leaf_refresh(leaf *self, const predictor *kind) {
@@ -174,7 +173,7 @@ void leaf_refresh(leaf *self, const predictor *kind) {
     for (uint32_t index = 0; index < self->n_classes; index++) {
         class_entry *entry = leaf_entry(self, index);
         if (entry->weight > leaf_entry(self, self->majority)->weight) self->majority = index;
-        active_kernel->refresh(kind, entry, self->shape.gaussian);
+        if (kind->variance_prior) active_kernel->refresh(kind, entry, self->shape.gaussian);
     }
 }
 
@@ -242,7 +241,7 @@ leaf *leaf_archive(leaf *self, heap *memory, const predictor *kind, const schema
         if (archive_require(file, !file->loading || !leaf_find(self, label)))
             archive_entry(self, leaf_entry_for(self, label), known, file);
     }
-    if (kind->archive) kind->archive(self, file);
+    if (kind->archive) kind->archive(self, known, file);
     if (file->loading) leaf_refresh(self, kind);
     return self;
 }

@@ -71,20 +71,22 @@ INLINE bool test_sends_right(const test *question, float value) {
 
 /* How leaves predict: the constants of their naive Bayes, and whatever else they keep. */
 typedef struct {
-    /* variance = (squares + variance_prior) / weight + variance_floor */
+    /* variance = (squares + variance_prior) / weight + variance_floor; 0 without naive Bayes */
     float variance_prior, variance_floor;
     float unknown_variance; /* of a feature that a class has never had */
-    float inherited_rows;   /* the most weight of a class's statistics that passes to a child */
     float least_branch;     /* the smallest share of a leaf's rows that a split may cut off */
 
-    /* The rest is NULL for a predictor without annexes. Sizes are multiples of 32. */
-    uint32_t (*annex_bytes)(const shape *form);
+    /* The rest is 0 for a predictor without annexes. Sizes are multiples of 32. */
+    uint32_t annex_bytes;
     uint32_t (*entry_annex_bytes)(const shape *form);
     /* Fills the annexes of `heir` from one leaf or two. With a test, only from that side of it. */
     void (*bequeath)(leaf *heir, const leaf *first, const leaf *second, const test *question,
                      bool right);
-    void (*rescale)(leaf *self, const rescaling *change);
-    void (*archive)(leaf *self, archive *file);
+    /* Gives a test that the leaf should split on now, whatever the gains say. */
+    bool (*insist)(const leaf *parent, test *question);
+    /* May improve a split that is about to be made: its test, or its shares of each class. */
+    void (*review)(const leaf *parent, float merit, test *question, float *right);
+    void (*archive)(leaf *self, const schema *known, archive *file);
 } predictor;
 
 INLINE class_entry *leaf_entry(const leaf *self, uint32_t index) {
@@ -124,7 +126,7 @@ class_entry *leaf_entry_for(leaf *self, uint32_t label);
 void leaf_absorb(leaf *self, class_entry *entry, const leaf *donor, const class_entry *gift,
                  float share);
 void leaf_halve(const leaf *self, class_entry *entry);
-void leaf_rescale(leaf *self, const predictor *kind, const rescaling *change);
+void leaf_rescale(leaf *self, const rescaling *change);
 /* Rebuilds the caches after anything but a kernel has changed the statistics. */
 void leaf_refresh(leaf *self, const predictor *kind);
 /* Returns the leaf, which is new when loading, or NULL if it could not be loaded. */

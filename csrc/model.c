@@ -14,6 +14,7 @@ static const learner *const LEARNERS[] = {
     [EHT_LMHT] = &lmht_learner,
     [EHT_GAHT] = &gaht_learner,
     [EHT_FOREST] = &forest_learner,
+    [EHT_COMPACT] = &compact_learner,
 };
 
 const char *eht_status_text(eht_status status) {

@@ -16,6 +16,7 @@ typedef struct {
                     eht_reasons *reasons);
 
     /* The rest is for a learner with state besides one tree, and may be NULL. */
+    uint32_t (*row_floats)(const schema *known); /* room that it needs after each encoded row */
     uint32_t (*count_trees)(const eht_config *config);
     /* The most that its state holds, and the most that one leaf does. */
     uint64_t (*state_bytes)(const eht_config *config, const schema *most);
@@ -40,7 +41,7 @@ struct eht_model {
     uint64_t rows_learned;
 };
 
-extern const learner lmht_learner, gaht_learner, forest_learner;
+extern const learner lmht_learner, gaht_learner, compact_learner, forest_learner;
 extern const predictor bayes_predictor;
 
 /* The least max_bytes that holds a schema at its worst: every number Gaussian, every category

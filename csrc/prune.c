@@ -2,12 +2,16 @@
  * coding their labels, and is kept if that beats a price for each byte; bisection finds the lowest
  * price that frees enough.
  *
- * A leaf forgets only as its own rows arrive, and every class weighs the same in all. So a rule
- * that has changed loses its worth, and a fault seen once, long ago, does not. */
+ * Every class weighs the same in all, however long ago its rows came. So a rule that has changed
+ * loses its worth, and a fault seen once, long ago, does not. */
 #include "prune.h"
 
-/* A leaf's rows count half once it has missed this many turns at splitting. */
-#define IDLE_TURNS 8
+/* A turn is a grace period for every leaf. Recent rows count half after this many turns, so busy
+ * leaves weigh more; and no leaf's reach back more than RECENT_PERIODS of its own. */
+#define RECENT_TURNS 2
+#define RECENT_PERIODS 32
+#define DOUBT (1 / 64.0)
+#define REFUTED_BELOW 0.6 /* of the worth of an average byte in a tree that made no errors */
 #define LOWEST_PRICE 1e-18
 #define BISECTIONS 14
 
@@ -21,7 +25,21 @@ typedef struct {
 
 static double freshness(const tree *self, const leaf *candidate) {
     double turn = self->rules->config->grace_period * self->n_leaves;
-    return 1 / (1 + MAX(self->weight - candidate->attempted, 0) / (IDLE_TURNS * turn));
+    return 1 / (1 + MAX(self->weight - candidate->attempted, 0) / (RECENT_TURNS * turn));
+}
+
+static void scale_recent(const leaf *aged, double factor) {
+    for (uint32_t k = 0; k < aged->n_classes; k++) {
+        class_entry *entry = leaf_entry(aged, k);
+        entry->recent = entry->recent * factor > 1e-12 ? (float)(entry->recent * factor) : 0;
+    }
+}
+
+void prune_age_leaf(const tree *self, leaf *aged) {
+    double recent = 1e-30, most = RECENT_PERIODS * self->rules->config->grace_period;
+    for (uint32_t k = 0; k < aged->n_classes; k++) recent += leaf_entry(aged, k)->recent;
+    scale_recent(aged, MIN(freshness(self, aged), most / recent));
+    aged->attempted = self->weight;
 }
 
 static double times_log(double share) { return share > 1e-30 ? share * log2_of((float)share) : 0; }
@@ -98,7 +116,8 @@ static leaf *merged(tree *self, leaf *left, leaf *right) {
             entry->weight += MAX(gift->recent, 1e-12);
             entry->recent += gift->recent;
             float rows = (float)self->rules->config->grace_period;
-            leaf_absorb(parent, entry, child, gift, gift->mass > rows ? rows / gift->mass : 1);
+            if (kind->variance_prior)
+                leaf_absorb(parent, entry, child, gift, gift->mass > rows ? rows / gift->mass : 1);
         }
     }
     heap_release(&self->memory, parent ? NULL : right);
@@ -124,7 +143,8 @@ static void collapse_marked(tree *self, listed_node *nodes, const appraisal *val
     tree_build(self, nodes, kept);
 }
 
-static void prune_once(tree *self, double share_kept) {
+/* `least_worth` is a floor on the price, as a share of the whole tree's loss for each byte. */
+static void prune_once(tree *self, double share_kept, double least_worth) {
     uint32_t count = tree_count_nodes(self), deepest = 0;
     listed_node *nodes = tree_list(self);
     if (!nodes) return;
@@ -143,7 +163,7 @@ static void prune_once(tree *self, double share_kept) {
             double price = sqrt(low * high);
             *(choose(nodes, values, count, price) <= target * share_kept ? &high : &low) = price;
         }
-        choose(nodes, values, count, high);
+        choose(nodes, values, count, MAX(high, least_worth * values[0].loss / target));
         collapse_marked(self, nodes, values);
     }
     free(values);
@@ -154,8 +174,14 @@ bool prune_to(tree *self, uint64_t max_bytes) {
     bool pruned = false;
     while ((self->memory.held > max_bytes || self->n_leaves >= MAX_LEAVES) && self->n_leaves > 1 &&
            !self->memory.failed) {
-        prune_once(self, MIN((double)max_bytes / self->memory.held, 1) * 15 / 16);
+        prune_once(self, MIN((double)max_bytes / self->memory.held, 1) * 15 / 16, 0);
         pruned = true;
     }
     return pruned;
 }
+
+void prune_doubt(tree *self) {
+    for (uint32_t i = 0; i < self->n_leaves; i++) scale_recent(self->leaves[i].leaf, DOUBT);
+}
+
+void prune_refuted(tree *self) { prune_once(self, 1, REFUTED_BELOW); }

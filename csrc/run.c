@@ -184,11 +184,16 @@ static size_t cut_block(pass *self, uint32_t stop) {
     return self->learned;
 }
 
+static uint32_t row_stride(const eht_model *model, schema known) {
+    known.groups = padded_groups(known.n_numbers);
+    return (groups_for(known.n_nominals) + MAX(known.groups, 1)) * LANES +
+           (model->learner->row_floats ? model->learner->row_floats(&known) : 0);
+}
+
 static void shape_block(pass *self, float *buffer) {
     const schema *known = &self->model->encoder.schema;
-    uint32_t nominals = groups_for(known->n_nominals) * LANES;
-    self->block.stride = nominals + MAX(known->groups, 1) * LANES;
-    self->block.rows = buffer + nominals;
+    self->block.stride = row_stride(self->model, *known);
+    self->block.rows = buffer + groups_for(known->n_nominals) * LANES;
     /* Unused routing nodes read number 0, whether or not there is one. */
     for (uint32_t i = 0; !known->groups && i < self->capacity; i++)
         block_row(&self->block, i)[0] = 0;
@@ -217,7 +222,7 @@ static void run_blocks(pass *self, float *buffer, const eht_answers *answers) {
 /* Lays the call's working memory out from `base`, and returns its size. */
 static size_t lay_out(pass *self, const schema *most, char *base, float **buffer) {
     size_t groups = MAX(padded_groups(most->n_numbers), 1), used = 0;
-    size_t row_bytes = (groups + groups_for(most->n_nominals)) * LANES * sizeof(float);
+    size_t row_bytes = row_stride(self->model, *most) * sizeof(float);
     size_t block_rows = self->model->learner->block_rows;
     size_t fitting = MAX(block_rows * BLOCK_BYTES_PER_ROW / row_bytes, block_rows / 16);
     self->capacity = (uint32_t)MIN(MIN(block_rows, fitting), 2 * self->rows->n_rows);

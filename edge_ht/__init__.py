@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from edge_ht.models import ARF as ARF
     from edge_ht.models import GAHT as GAHT
     from edge_ht.models import LMHT as LMHT
+    from edge_ht.models import CompactGAHT as CompactGAHT
     from edge_ht.models import LMHTForest as LMHTForest
     from edge_ht.models import load as load
     from edge_ht.models import simd as simd
@@ -25,6 +26,7 @@ _MODULES = {
     "EnergyMeter": "energy",
     "evaluate": "evaluation",
     "read": "files",
+    "CompactGAHT": "models",
     "GAHT": "models",
     "LMHT": "models",
     "ARF": "models",

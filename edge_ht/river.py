@@ -37,6 +37,10 @@ class _Classifier(models.Model, base.Classifier):
         return copy.deepcopy(self) if include_attributes else super().clone(new_params)
 
 
+class CompactGAHT(_Classifier, models.CompactGAHT):
+    __doc__ = models.CompactGAHT.__doc__
+
+
 class LMHT(_Classifier, models.LMHT):
     __doc__ = models.LMHT.__doc__
 

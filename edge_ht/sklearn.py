@@ -118,6 +118,10 @@ def _targets(y: Any) -> Any:
     return y
 
 
+class CompactGAHT(_Estimator, models.CompactGAHT):
+    __doc__ = models.CompactGAHT.__doc__
+
+
 class LMHT(_Estimator, models.LMHT):
     __doc__ = models.LMHT.__doc__
 

@@ -7,9 +7,14 @@
 #include "statistics.h"
 
 #include "bayes.h"
+#include "blend.h"
+#include "blend_learn.h"
 #include "gain.h"
 
 #include "forest.h"
 
 #define KERNEL(name)                                                                               \
-    { name, encode, refresh, find_split, run_bayes, explain_bayes, run_members }
+    {                                                                                              \
+        name, encode, refresh, find_split, run_bayes, explain_bayes, run_members, run_blend,       \
+            explain_blend                                                                          \
+    }

@@ -151,21 +151,20 @@ static void describe_best(const search *state) {
     float left = 0, missing = 0;
     for (uint32_t k = 0; k < candidate->n_classes; k++) {
         const class_entry *entry = leaf_entry(candidate, k);
-        best->missing[k] = 0;
-        if (entry->mass == 0) {
-            best->left[k] = 0.5f;
-        } else if (place >= 0 && place < form->gaussian * LANES) {
+        float below = 0.5f, lacking = 0;
+        if (entry->mass > 0 && place >= 0 && place < form->gaussian * LANES) {
             bell curve = bell_of(entry, (uint32_t)place / LANES);
-            best->left[k] = v_lane(part_below(&curve, v_set(best->test.threshold)), place % LANES);
-            best->missing[k] = 1 - v_lane(curve.present, place % LANES);
-        } else {
+            below = v_lane(part_below(&curve, v_set(best->test.threshold)), place % LANES);
+            lacking = 1 - v_lane(curve.present, place % LANES);
+        } else if (entry->mass > 0) {
             float count =
                 place < 0 ? entry_categories(entry, form)[(int)best->test.threshold]
                           : entry_counters(entry, form->gaussian)[place - form->gaussian * LANES];
-            best->left[k] = 1 - count / entry->mass;
+            below = 1 - count / entry->mass;
         }
-        left += state->shares[k] * best->left[k];
-        missing += state->shares[k] * best->missing[k];
+        best->right[k] = 1 - below - (best->test.missing_right ? 0 : lacking);
+        left += state->shares[k] * below;
+        missing += state->shares[k] * lacking;
     }
     best->test.feature =
         (uint16_t)(place < 0 ? (uint32_t)(FIRST_NUMBER + place) : leaf_feature(candidate, place));

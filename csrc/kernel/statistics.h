@@ -43,9 +43,10 @@ INLINE void observe_group(const predictor *kind, gaussians *group, vf x, vf row_
     v_store(group->squares, squares);
     v_store(group->low, v_min(x, v_load(group->low)));
     v_store(group->high, v_max(x, v_load(group->high)));
-    cache_precision(kind, group, weight, squares);
+    if (kind) cache_precision(kind, group, weight, squares);
 }
 
+/* `kind` is NULL if the leaves have no naive Bayes, and so need no caches. */
 INLINE void observe(const predictor *kind, shape form, class_entry *entry, const float *row,
                     float weight, float reach) {
     vf row_weight = v_set(weight);
@@ -53,7 +54,7 @@ INLINE void observe(const predictor *kind, shape form, class_entry *entry, const
     entry->seen += weight;
     entry->mass += weight;
     entry->recent += weight;
-    entry->log_weight = rough_log2_of((float)entry->weight);
+    if (kind) entry->log_weight = rough_log2_of((float)entry->weight);
     for (size_t group = 0; group < form.gaussian; group++)
         observe_group(kind, entry_gaussians(entry) + group, v_load(row + group * LANES), row_weight,
                       reach);
@@ -71,7 +72,7 @@ static bool tend_leaf(tree *self, uint32_t index, class_entry *entry) {
     leaf *reached = self->leaves[index].leaf;
     if (entry->rows_since_halving == HALVING_ROWS) {
         leaf_halve(reached, entry);
-        refresh(self->rules->predictor, entry, reached->shape.gaussian);
+        leaf_refresh(reached, self->rules->predictor);
     }
     bool changed = reached->until_attempt <= 0 && growth_attempt(self, index);
     return prune_to(self, self->max_bytes) || changed;

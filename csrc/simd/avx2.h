@@ -63,3 +63,67 @@ INLINE vf v_narrow_at(const double *values, const uint32_t *at, const double *or
     return _mm256_set_m128(narrow_four(high, origin + 4, scale + 4),
                            narrow_four(low, origin, scale));
 }
+
+INLINE float v_least(vf a) {
+    __m128 four = _mm_min_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    __m128 two = _mm_min_ps(four, _mm_movehdup_ps(four));
+    return _mm_cvtss_f32(_mm_min_ss(two, _mm_movehl_ps(two, two)));
+}
+
+INLINE vf v_pair_sums(vf a, vf b) {
+    return _mm256_add_ps(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xdd));
+}
+
+INLINE vf v_fold(vf a) {
+    return _mm256_zextps128_ps256(
+        _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1)));
+}
+
+INLINE uint8_t v_bits(vmask a) { return (uint8_t)_mm256_movemask_ps(a); }
+
+INLINE void v_store_bytes(uint8_t *to, vf a) {
+    __m256i ints = _mm256_cvttps_epi32(a);
+    __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128(ints), _mm256_extracti128_si256(ints, 1));
+    _mm_storel_epi64((__m128i *)to, _mm_packus_epi16(shorts, shorts));
+}
+
+INLINE __m256i four_distances(const uint8_t *rows, const uint8_t *query, bool numbers,
+                              uint8_t mismatch) {
+    __m256i bytes = _mm256_loadu_si256((const __m256i *)rows);
+    __m256i wanted = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)query));
+    if (numbers) return _mm256_sad_epu8(wanted, bytes);
+    __m256i costs =
+        _mm256_andnot_si256(_mm256_cmpeq_epi8(wanted, bytes), _mm256_set1_epi8((char)mismatch));
+    return _mm256_sad_epu8(costs, _mm256_setzero_si256());
+}
+
+INLINE vf v_nearest(const uint8_t *rows, size_t blocks, const uint8_t *query, size_t number_chunks,
+                    size_t chunks, uint8_t mismatch) {
+    __m256i least_low = _mm256_set1_epi32(INT32_MAX), least_high = least_low;
+    while (blocks--) {
+        __m256i low = _mm256_setzero_si256(), high = low;
+#define ADD_CHUNK(numbers)                                                                         \
+    low = _mm256_add_epi64(low, four_distances(rows, query + 8 * chunk, numbers, mismatch)),       \
+    high = _mm256_add_epi64(high, four_distances(rows + 32, query + 8 * chunk, numbers, mismatch))
+#pragma GCC unroll 2
+        for (size_t chunk = 0; chunk < number_chunks; chunk++, rows += 64) ADD_CHUNK(true);
+        for (size_t chunk = number_chunks; chunk < chunks; chunk++, rows += 64) ADD_CHUNK(false);
+#undef ADD_CHUNK
+        least_low = _mm256_min_epi32(least_low, low);
+        least_high = _mm256_min_epi32(least_high, high);
+    }
+    __m256 mixed = _mm256_shuffle_ps(AS_FLOATS(least_low), AS_FLOATS(least_high), 0x88);
+    return _mm256_cvtepi32_ps(_mm256_permute4x64_epi64(AS_INTS(mixed), 0xd8));
+}
+
+/* Optional: lane i is from[at[i] + shift], an index into one or two groups. */
+#define HAS_V_PICK
+INLINE vf v_pick(const float *from, const uint16_t *at, int shift, int groups) {
+    __m256i index = _mm256_add_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)at)),
+                                     _mm256_set1_epi32(shift));
+    vf low = _mm256_permutevar8x32_ps(v_load(from), index);
+    if (groups == 1) return low;
+    return _mm256_blendv_ps(low, _mm256_permutevar8x32_ps(v_load(from + LANES), index),
+                            AS_FLOATS(_mm256_slli_epi32(index, 28)));
+}

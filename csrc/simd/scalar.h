@@ -9,10 +9,19 @@ typedef struct {
     bool lane[LANES];
 } vmask;
 
-#define EACH_LANE(type, expression)                                                                \
-    type result;                                                                                   \
-    _Pragma("GCC unroll 8") for (int i = 0; i < LANES; i++) result.lane[i] = (expression);         \
-    return result
+/* Spelled out, since loops make this kernel several times slower to compile. */
+#define LANE(n, expression)                                                                        \
+    ({                                                                                             \
+        enum { i = n };                                                                            \
+        expression;                                                                                \
+    })
+#define EACH_LANE(type, e)                                                                         \
+    return (type) {                                                                                \
+        {                                                                                          \
+            LANE(0, e), LANE(1, e), LANE(2, e), LANE(3, e), LANE(4, e), LANE(5, e), LANE(6, e),    \
+                LANE(7, e)                                                                         \
+        }                                                                                          \
+    }
 #define A a.lane[i]
 #define B b.lane[i]
 
@@ -68,6 +77,56 @@ INLINE vf v_narrow(const double *values, const double *origin, const double *sca
 INLINE vf v_narrow_at(const double *values, const uint32_t *at, const double *origin,
                       const double *scale) {
     EACH_LANE(vf, (float)((values[at[i]] - origin[i]) * scale[i]));
+}
+
+INLINE float v_least(vf a) {
+    float least = a.lane[0];
+    for (int i = 1; i < LANES; i++) least = MIN(least, a.lane[i]);
+    return least;
+}
+
+/* In each half of the result: two sums of neighbours from that half of `a`, then two from `b`. */
+INLINE vf v_pair_sums(vf a, vf b) {
+    EACH_LANE(vf, (i & 2 ? b : a).lane[(i & 4) + i % 2 * 2] +
+                      (i & 2 ? b : a).lane[(i & 4) + i % 2 * 2 + 1]);
+}
+
+/* Adds the high half to the low, and clears it. */
+INLINE vf v_fold(vf a) { EACH_LANE(vf, i < 4 ? A + a.lane[i | 4] : 0); }
+
+/* Lane i is bit i. */
+INLINE uint8_t v_bits(vmask a) {
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++) bits |= (unsigned)A << i;
+    return (uint8_t)bits;
+}
+
+/* Truncates values from 0 to under 256. */
+INLINE void v_store_bytes(uint8_t *to, vf a) {
+    for (int i = 0; i < LANES; i++) to[i] = (uint8_t)A;
+}
+
+/* For blocks of eight rows, laid out as in sketch.h: lane i is the least distance from the query
+ * to row i of any block. Bytes of the first `number_chunks` count by their difference, and later
+ * ones as `mismatch` if unequal. */
+INLINE vf v_nearest(const uint8_t *rows, size_t blocks, const uint8_t *query, size_t number_chunks,
+                    size_t chunks, uint8_t mismatch) {
+    int32_t least[LANES];
+    for (int i = 0; i < LANES; i++) least[i] = INT32_MAX;
+    for (; blocks--; rows += chunks * 64) {
+        for (int i = 0; i < LANES; i++) {
+            int32_t sum = 0;
+            for (size_t chunk = 0; chunk < chunks; chunk++) {
+                const uint8_t *row = rows + chunk * 64 + i * 8, *wanted = query + chunk * 8;
+#pragma GCC unroll 8
+                for (int j = 0; j < 8; j++)
+                    sum += chunk < number_chunks ? abs(row[j] - wanted[j])
+                                                 : (row[j] != wanted[j]) * mismatch;
+            }
+            least[i] = MIN(least[i], sum);
+        }
+    }
+    EACH_LANE(vf, (float)least[i]);
 }
 
 #undef A

@@ -43,6 +43,7 @@ static const struct {
     {"lmht", {.kind = EHT_LMHT, EAGER, .tau = 0.3}},
     {"lmht-majority", {.kind = EHT_LMHT, EAGER, .tau = 0.3, .majority_leaves = 1}},
     {"gaht", {.kind = EHT_GAHT, EAGER, .tau = 0.15, GREEN}},
+    {"compact", {.kind = EHT_COMPACT, EAGER, .tau = 0.3, GREEN}},
     {"arf", {FOREST, .forest = {5, EHT_SUBSET_SHARE, 0.6, 6, 1, ADWIN(0.01), ADWIN(0.3), 1, 0}}},
     {"arf-page-hinkley",
      {FOREST, .forest = {2, EHT_SUBSET_ROOT, 0, 1, 2, PAGE_HINKLEY(20), PAGE_HINKLEY(5), 1, 0}}},

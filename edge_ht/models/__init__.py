@@ -8,6 +8,7 @@ from edge_ht._core import available_simd, simd, use_simd
 from edge_ht.errors import InputError, ModelFileError
 from edge_ht.models import storage
 from edge_ht.models.base import Model
+from edge_ht.models.compact import CompactGAHT
 from edge_ht.models.forests import ARF, LMHTForest
 from edge_ht.models.table import Labels, Outcome, Table
 from edge_ht.models.trees import GAHT, LMHT
@@ -18,6 +19,7 @@ __all__ = [
     "GAHT",
     "LMHT",
     "MODEL_TYPES",
+    "CompactGAHT",
     "LMHTForest",
     "Labels",
     "Model",
@@ -31,8 +33,10 @@ __all__ = [
     "use_simd",
 ]
 
-MODEL_TYPES: dict[str, type[Model]] = {model.kind: model for model in (LMHT, GAHT, ARF, LMHTForest)}
-DEFAULT_TYPE = GAHT.kind
+MODEL_TYPES: dict[str, type[Model]] = {
+    model.kind: model for model in (CompactGAHT, LMHT, GAHT, ARF, LMHTForest)
+}
+DEFAULT_TYPE = CompactGAHT.kind
 
 
 def create(kind: str, /, **arguments: Any) -> Model:

@@ -1,0 +1,107 @@
+/* CompactGAHT: GAHT whose leaves blend seven cheap predictors. This file lays out what they keep;
+ * kernel/blend.h predicts and learns with it. */
+#ifndef EHT_COMPACT_H
+#define EHT_COMPACT_H
+
+#include "model.h"
+#include "sketch.h"
+
+/* A class's scores fill one vector, a lane for each predictor. */
+enum {
+    LEAF_LINEAR,   /* softmax regression in the leaf, inherited by its children */
+    LEAF_ROWS,     /* nearness to the class's latest rows in the leaf */
+    STREAM_LINEAR, /* one softmax regression for the whole stream */
+    STREAM_ROWS,   /* nearness to the stream's latest rows */
+    LEAF_COUNTS,   /* the class's share of the leaf's rows */
+    LEAF_LABELS,   /* the same, of its last few rows */
+    STREAM_LABELS, /* the same, of the stream's last few rows */
+    BLENDED,       /* their weighted sum */
+};
+
+/* Building with a predictor's bit set here leaves it out, which shows what it is worth. */
+#ifndef EHT_WITHOUT
+#define EHT_WITHOUT 0
+#endif
+#define USES(predictor) (!(EHT_WITHOUT >> (predictor)&1))
+
+enum { STREAM_SKETCHES = 16, DISTANCE_BANDS = 4, LEAF_SKETCH_BYTES = 1024, LEAST_SKETCHES = 32 };
+
+/* A linear model has a weight for each lane, then for each category. */
+INLINE uint32_t linear_width(const shape *form) {
+    return (form->groups + form->category_groups) * LANES;
+}
+
+/* What a class has in a leaf's annex or in the stream's state. Its linear weights follow. */
+typedef struct {
+    float own[LANES]; /* the linear model's bias and the shares, in their predictors' lanes */
+} class_state;
+
+/* An entry's annex: this, the linear weights, then the sketches. */
+typedef struct {
+    ring ring;
+    uint32_t passed_over; /* rows since one was remembered */
+    uint32_t unused[6];
+    class_state state;
+} class_annex;
+
+typedef struct {
+    float squared_error; /* of the linear model, summed; it shortens the steps */
+    uint32_t unused[7];
+} leaf_annex;
+
+/* Rows that a leaf remembers of each class. */
+INLINE uint32_t leaf_capacity(const shape *form) {
+    uint32_t rows = LEAF_SKETCH_BYTES / (MAX(sketch_chunks(form), 1) * BLOCK_CHUNK) * LANES;
+    return CLAMP(rows, LEAST_SKETCHES, MOST_SKETCHES);
+}
+
+INLINE float *weights_of(const class_state *state) { return (float *)(state + 1); }
+INLINE leaf_annex *annex_of_leaf(const leaf *self) {
+    return (leaf_annex *)((char *)self + self->annex);
+}
+
+INLINE class_annex *annex_of(const leaf *self, uint32_t k) {
+    return (class_annex *)((char *)leaf_entry(self, k) + self->entry_annex);
+}
+
+INLINE sketches sketches_of(const leaf *self, uint32_t k) {
+    class_annex *annex = annex_of(self, k);
+    return (sketches){(uint8_t *)(weights_of(&annex->state) + linear_width(&self->shape)),
+                      &annex->ring, &self->shape, leaf_capacity(&self->shape)};
+}
+
+/* What the model keeps about the stream as a whole. */
+typedef struct {
+    /* A row's band says how far it lies from the stream's latest rows, compared with what is
+     * usual. Each band has its own blend, so late or stopped labels are noticed without a clock. */
+    float blend[DISTANCE_BANDS][LANES], mean_square[DISTANCE_BANDS][LANES];
+    float labels[STREAM_SKETCHES]; /* -1 until filled */
+    struct {
+        float log_distance;        /* to the nearest of the stream's latest rows */
+        float distance, deviation; /* to the nearest row in the leaf */
+        float weight, error;
+    } usual;
+    float latest_error;     /* over fewer rows than the usual one */
+    uint32_t until_verdict; /* rows, while the tree is in doubt */
+    float rows;             /* learned, up to a limit */
+    ring ring;
+    shape shape;
+    uint8_t *sketches;
+    float *classes; /* for each, a class_state and its weights */
+} stream;
+
+INLINE class_state *stream_class(float *classes, uint32_t width, size_t label) {
+    return (class_state *)(classes + label * (LANES + width));
+}
+
+INLINE sketches stream_sketches(stream *self) {
+    return (sketches){self->sketches, &self->ring, &self->shape, STREAM_SKETCHES};
+}
+
+#define LEAST_SHARE 0x1p-20f /* shares decay to this and not to a denormal */
+
+/* The two hooks of compact_split.c; see `insist` and `review` in leaf.h. */
+bool compact_shelter(const leaf *parent, test *question);
+void compact_review(const leaf *parent, float merit, test *question, float *right);
+
+#endif

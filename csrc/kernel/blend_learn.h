@@ -1,0 +1,177 @@
+/* CompactGAHT's learning step, and its loop over a block. */
+
+INLINE void linear_step(shape form, float *weights, prepared in, float step) {
+    if ((form.groups > 2 || form.n_nominals) && step == 0) return;
+    for (size_t at = 0; at < form.groups * LANES; at += LANES)
+        v_store(weights + at, v_mul_add(v_set(step), v_load(in.inputs + at), v_load(weights + at)));
+    for (ptrdiff_t j = 1; j <= form.n_nominals; j++)
+        if (in.row[-j] >= 0) weights[form.groups * LANES + (int32_t)in.row[-j]] += step;
+}
+
+INLINE void remember(shape form, sketches into, prepared in) {
+    size_t chunks = sketch_chunks(&form);
+    uint8_t *to = sketches_push(into, chunks);
+    for (size_t chunk = 0; chunk < chunks; chunk++)
+        memcpy(to + chunk * BLOCK_CHUNK, in.sketch + chunk * CHUNK, CHUNK);
+}
+
+/* One step of gradient descent for the bias, and of decay for the shares. Returns the step for the
+ * linear model in `lane`. */
+INLINE float nudge_class(class_state *state, const opinion *view, uint32_t c, bool taught, vf rates,
+                         uint32_t lane) {
+    static const float targets[] = {LEAST_SHARE, 1};
+    vf own = v_load(state->own);
+    vf error =
+        v_sub(v_set(targets[taught]),
+              v_select(linear_lanes(), v_mul(v_load(view->odds[c]), view->inverse_total), own));
+    /* Without a dead zone, the weights of a class that is always right would grow for ever. */
+    vf dead_zone = LANE_CONSTANTS([LEAF_LINEAR] = 0.002f, [STREAM_LINEAR] = 0.002f);
+    vf step = v_keep(v_less(dead_zone, v_abs(error)), v_mul(error, rates));
+    v_store(state->own, v_add(own, step));
+    return v_lane(step, lane);
+}
+
+/* Returns the row's weight relative to the usual one, which scales every step. */
+INLINE float track_usual(stream *whole, const opinion *view, float weight) {
+    whole->rows += whole->rows < 0x1p20f;
+    float rate = MAX(1 / whole->rows, 1 / 500.0f), distance = v_least(view->nearest);
+    if (whole->rows > 1) /* the first row has nothing to be near */
+        whole->usual.log_distance +=
+            (view->log_distance - whole->usual.log_distance) * (whole->rows == 2 ? 1 : rate);
+    if (distance < NO_DISTANCE) {
+        float excess = distance + LEAST_SHARE - whole->usual.distance;
+        whole->usual.distance += excess * rate;
+        whole->usual.deviation += (fabsf(excess) + LEAST_SHARE - whole->usual.deviation) * rate;
+    }
+    if (weight == whole->usual.weight) return 1;
+    whole->usual.weight += (weight - whole->usual.weight) * rate;
+    return CLAMP(weight / whole->usual.weight, 0x1p-10f, 4);
+}
+
+/* The blend follows the gradient of the log loss, normalised by its running size. */
+INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label, float pace) {
+    vf expected = v_zero();
+    for (uint32_t c = 0; c < with->n_classes; c++)
+        expected = v_mul_add(v_set(view->odds[c][BLENDED]), v_load(view->scores[c]), expected);
+    vf gradient = v_sub(v_load(view->scores[label]),
+                        v_mul(expected, v_set(v_lane(view->inverse_total, BLENDED))));
+    float *blend = with->whole->blend[view->band],
+          *mean_square = with->whole->mean_square[view->band];
+    vf size = v_load(mean_square);
+    vf rate = v_div(v_set((view->band ? 0.001f : 0.003f) * pace), v_sqrt(size));
+    vf step = v_clamp(v_mul(gradient, rate), -0.02f, 0.02f);
+    vf most = v_mul(LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5), USES(6)),
+                    v_set(8));
+    v_store(blend, v_min(v_max(v_add(v_load(blend), step), v_zero()), most));
+    v_store(mean_square, v_mul_add(v_sub(v_mul_add(gradient, gradient, v_set(1e-4f)), size),
+                                   v_set(0.01f), size));
+}
+
+/* Steps shrink with experience, but never so far that a change cannot be followed. */
+INLINE float slowing(float experience) {
+    return experience < 399 ? 1 / sqrtf(1 + experience) : 0.05f;
+}
+
+INLINE void learn_stream(const blender *with, shape form, const opinion *view, prepared in,
+                         uint32_t label, float pace) {
+    stream *whole = with->whole;
+    float rate = 2 * slowing(whole->rows / 10) * *in.inverse_length;
+    vf rates = v_mul(v_mul_add(LANE_CONSTANTS([STREAM_LINEAR] = 1), v_set(rate),
+                               LANE_CONSTANTS([STREAM_LABELS] = 0.24f)),
+                     v_set(pace));
+    for (uint32_t c = 0; c < with->n_classes; c++) {
+        class_state *state = stream_class(whole->classes, with->width, c);
+        float step = nudge_class(state, view, c, c == label, rates, STREAM_LINEAR);
+        if (USES(STREAM_LINEAR)) linear_step(form, weights_of(state), in, step);
+    }
+    whole->labels[whole->ring.next] = (float)label;
+    remember(form, stream_sketches(whole), in);
+}
+
+INLINE void learn_leaf(const blender *with, shape form, leaf *reached, const opinion *view,
+                       prepared in, uint32_t label, float pace) {
+    float error = 1 - view->odds[label][LEAF_LINEAR] * v_lane(view->inverse_total, LEAF_LINEAR);
+    float squared_error = annex_of_leaf(reached)->squared_error;
+    annex_of_leaf(reached)->squared_error += error * error;
+    float rate = LOG2_E * slowing(squared_error) * *in.inverse_length;
+    vf rates = v_mul(v_mul_add(LANE_CONSTANTS([LEAF_LINEAR] = 1), v_set(rate),
+                               LANE_CONSTANTS([LEAF_COUNTS] = 0.008f, [LEAF_LABELS] = 0.2f)),
+                     v_set(pace));
+    for (uint32_t k = 0; k < reached->n_classes; k++) {
+        class_state *state = &annex_of(reached, k)->state;
+        float step = nudge_class(state, view, leaf_entry(reached, k)->label, k == view->taught,
+                                 rates, LEAF_LINEAR);
+        if (USES(LEAF_LINEAR)) linear_step(form, weights_of(state), in, step);
+    }
+    class_annex *annex = annex_of(reached, view->taught);
+    /* Where a class has long been settled, ever fewer of its rows are kept, so that they span its
+     * history and not its last minute. A row that surprises is always kept. */
+    float interval = MIN((float)leaf_entry(reached, view->taught)->seen /
+                             (with->capacity * with->whole->usual.weight),
+                         1024);
+    if (++annex->passed_over < interval && view->odds[label][BLENDED] > WINNING_ODDS &&
+        unfamiliarity(with, view) < 0.8f)
+        return;
+    annex->passed_over = 0;
+    remember(form,
+             (sketches){(uint8_t *)(weights_of(&annex->state) + with->width), &annex->ring, NULL,
+                        with->capacity},
+             in);
+}
+
+/* A full tree whose error has leapt is put on trial. True if it has just been pruned. */
+INLINE bool watch_error(tree *self, stream *whole, float error) {
+    whole->latest_error += (error + LEAST_SHARE - whole->latest_error) * 0x1p-8f;
+    whole->usual.error += (whole->latest_error - whole->usual.error) * 0x1p-12f;
+    if (UNLIKELY(whole->until_verdict)) {
+        if (--whole->until_verdict) return false;
+        prune_refuted(self);
+        whole->usual.error = whole->latest_error;
+        return true;
+    }
+    if (UNLIKELY(whole->latest_error > whole->usual.error + 0.2f) &&
+        self->memory.held > self->max_bytes / 4 * 3) {
+        prune_doubt(self);
+        whole->until_verdict = self->n_leaves * 16;
+    }
+    return false;
+}
+
+INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers *answers,
+                         shape form) {
+    tree *self = model->trees;
+    const blender with = blender_for(model);
+    const block in = *rows;
+    const eht_answers out = answers ? *answers : (eht_answers){0};
+    uint16_t exits[ROUTED_ROWS];
+    opinion view;
+    for (uint32_t i = 0; i < in.count; i++) prepare(form, prepared_row(form, block_row(&in, i)));
+    for (uint32_t i = 0; i < in.count && !self->memory.failed;) {
+        const uint16_t *exit = exits;
+        for (uint32_t end = route(self, rows, i, exits); i < end;) {
+            const step *now = &in.steps[i];
+            prepared row = prepared_row(form, block_row(&in, i++));
+            uint32_t index = *exit++ - LEAF_EXIT;
+            consult(&with, form, self->leaves[index].leaf, row, now->label, &view);
+            if (now->answer != NO_ANSWER) answer(&with, &view, &out, now->answer);
+            if (now->weight == 0) continue;
+            float pace = track_usual(with.whole, &view, now->weight);
+            learn_blend(&with, &view, now->label, pace);
+            learn_stream(&with, form, &view, row, now->label, pace);
+            bool new_class = view.taught == self->leaves[index].leaf->n_classes;
+            if (UNLIKELY(new_class) && !tree_add_class(self, index, now->label)) return;
+            learn_leaf(&with, form, self->leaves[index].leaf, &view, row, now->label, pace);
+            bool changed =
+                learn_at_leaf(self, NULL, form, index, view.taught, row.row, now, SPIKE_REACH);
+            changed |= watch_error(self, with.whole, view.odds[now->label][BLENDED] < WINNING_ODDS);
+            if (changed || (UNLIKELY(new_class) && prune_to(self, self->max_bytes))) break;
+        }
+    }
+}
+
+static void run_blend(eht_model *model, const block *rows, const eht_answers *answers) {
+    shape form = model->trees->leaves[0].leaf->shape;
+#define RUN(fixed) run_blend_as(model, rows, answers, fixed)
+    WITH_FIXED_SHAPE(form, RUN);
+#undef RUN
+}
