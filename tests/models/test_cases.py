@@ -279,7 +279,6 @@ def test_l19_one_sighting_is_not_certainty(model, sighting):
     assert model.predict_one(dict.fromkeys(range(5), 3.0) | {"guest": "cat"}) == "awake"
 
 
-@pytest.mark.skipif("compact" not in MODEL_TYPES, reason="no CompactGAHT")
 class TestCompact:
     def test_l20_a_spike_does_not_flatten_a_scale(self):
         rows = step(2000, 0, lambda i, x: {"x": x if i % 500 else 1e9})

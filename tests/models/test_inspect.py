@@ -91,7 +91,7 @@ def test_leaf_states_are_counted_and_marked(inspect):
         assert f"{count} {state}" in text
 
 
-@pytest.mark.parametrize("forest", filter(is_forest, MODEL_TYPES))
+@pytest.mark.parametrize("forest", list(filter(is_forest, MODEL_TYPES)))
 def test_each_tree_of_a_forest(inspect, forest):
     model = teach(small(forest), rough(900))
     assert json.loads(inspect(model, "--tree", "3", "--json"))["nodes"] == model.nodes(3)
