@@ -12,9 +12,23 @@ static eht_config config_for(const uint8_t header[HEADER]) {
     return config;
 }
 
+static bool is_enough(eht_config config, const stream *source) {
+    eht_model *model;
+    if (eht_create(&config, &model, &(uint64_t){0})) return false;
+    eht_free(model);
+    session self = start(config, source);
+    eht_rows rows = slice(&self, source, 0, source->n_rows);
+    eht_status status = eht_run(self.model, &rows, NULL, &(uint64_t){0});
+    eht_free(self.model);
+    return status == EHT_OK;
+}
+
 static void write_seed(const char *directory, uint8_t model, stream_kind kind, size_t n_rows) {
     stream source = make_stream(kind, n_rows);
-    uint8_t header[HEADER] = {model, kind == DRIFTING ? 5 : 3};
+    /* Nearly the least budget that will do, so that pruning is fuzzed too. */
+    uint8_t header[HEADER] = {model, 7};
+    while (!is_enough(config_for(header), &source)) CHECK(header[1]--);
+    header[1] -= header[1] > 0;
     session self = start(config_for(header), &source);
     eht_rows rows = slice(&self, &source, 0, n_rows);
     CHECK(eht_run(self.model, &rows, NULL, &(uint64_t){0}) == EHT_OK);

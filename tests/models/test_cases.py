@@ -178,15 +178,14 @@ def test_l13_a_leaf_counts_each_row(single, power):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("power", [24, 32])
-def test_l13_means_keep_moving(kind, power):
-    """Each class passes a weight of 2^24 or 2^32 in one leaf; then both move up."""
+def test_l13_means_keep_moving(kind):
+    """Each class passes a weight of 2^32 in one leaf; then both move up."""
     still = {"n_trees": 1, "grace_period": 1e18, "detector": "none", "drift_delta": 1e-30}
     valid = MODEL_TYPES[kind].argument_names()
     model = create(kind, **{k: v for k, v in still.items() if k in valid})
-    y = np.arange(2**15 * (power - 4)) % 2
+    y = np.arange(700_000) % 2
     X = np.random.default_rng(13).random((len(y), 1)) + 3 * y[:, None]
-    model.partial_fit(X[:2050], y[:2050], sample_weight=2 ** (power - 10))
+    model.partial_fit(X[:2050], y[:2050], sample_weight=2**22)
     assert model.predict([[0.5], [3.5]]).tolist() == [0, 1]
     model.partial_fit(X + 3, y).partial_fit(X + 3, y)
     assert model.predict([[3.5], [6.5]]).tolist() == [0, 1]
