@@ -4,6 +4,10 @@
 
 enum { VALUES_ADMITTED_AT_ONCE = 16, SIGHTINGS = 256 };
 
+/* A sighting outlasts this many others in its slot, counted down in its low bits. Otherwise values
+ * that come in turn, as polled devices do, would displace each other for ever. */
+enum { PATIENCE = 3 };
+
 static uint32_t table_size(uint32_t count) { return 4u << (32 - __builtin_clz(count | 3)); }
 
 uint64_t categories_bytes(uint32_t count, uint32_t n_nominals) {
@@ -30,15 +34,19 @@ void categories_resize(categories *self, heap *memory, uint32_t count, uint32_t 
     for (uint32_t number = 0; number < self->count; number++) index_category(self, number);
 }
 
+static bool was_sighted(const categories *self, uint32_t hash) {
+    return (self->seen_once[hash >> 24] | PATIENCE) == (hash | PATIENCE);
+}
+
 bool categories_deserves(const categories *self, uint32_t nominal, double key) {
-    uint32_t hash = category_hash(nominal, key), n_values = self->n_values[nominal];
+    uint32_t n_values = self->n_values[nominal];
     return n_values < VALUES_ADMITTED_AT_ONCE ||
-           (n_values < MAX_VALUES && self->seen_once[hash >> 24] == (hash | 1));
+           (n_values < MAX_VALUES && was_sighted(self, category_hash(nominal, key)));
 }
 
 void categories_note_sighting(categories *self, uint32_t nominal, double key) {
-    uint32_t hash = category_hash(nominal, key);
-    self->seen_once[hash >> 24] = hash | 1;
+    uint32_t hash = category_hash(nominal, key), *slot = &self->seen_once[hash >> 24];
+    *slot = *slot & PATIENCE ? *slot - 1 : hash | PATIENCE;
 }
 
 void categories_add(categories *self, heap *memory, uint32_t n_nominals, category added) {
@@ -46,6 +54,8 @@ void categories_add(categories *self, heap *memory, uint32_t n_nominals, categor
     if (memory->failed) return;
     self->list[self->count] = added;
     self->n_values[added.nominal]++;
+    uint32_t hash = category_hash(added.nominal, added.key);
+    if (was_sighted(self, hash)) self->seen_once[hash >> 24] = 0;
     index_category(self, self->count++);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     category *list;
     uint16_t *table;     /* open addressing; a category's number plus 1 */
     uint16_t *n_values;  /* by nominal */
-    uint32_t *seen_once; /* hashes; a newer one displaces an older */
+    uint32_t *seen_once; /* hashes of values that have no number */
     uint32_t count, table_mask;
 } categories;
 

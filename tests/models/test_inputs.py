@@ -9,7 +9,7 @@ import types
 
 import numpy as np
 import pytest
-from support.streams import grid, rough, small, step, teach
+from support.streams import accuracy, grid, rough, small, step, teach
 
 from edge_ht import LMHT
 from edge_ht.errors import InputError
@@ -187,6 +187,11 @@ def test_a_name_with_numbers_and_words_is_two_features():
         LMHT(), [({"t": 20.0}, "ok"), ({"t": 90.0}, "hot"), ({"t": "error"}, "broken")] * 99
     )
     assert [model.predict_one({"t": t}) for t in (20.0, 90.0, "error")] == ["ok", "hot", "broken"]
+
+
+def test_words_that_come_in_turn_all_become_categories():
+    rows = [({"device": f"pump {i % 150}"}, i % 2) for i in range(3000)]
+    assert accuracy(teach(LMHT(), rows), rows[:150]) == 1
 
 
 def test_a_table_may_change_its_words_between_calls():
