@@ -19,15 +19,23 @@ static leaf layout(const predictor *kind, const shape *form) {
     return self;
 }
 
+static uint32_t count_below(const uint16_t *ascending, uint32_t count, uint32_t limit) {
+    uint32_t low = 0;
+    while (low < count) {
+        uint32_t middle = (low + count) / 2;
+        if (ascending[middle] < limit)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
 shape shape_of(const schema *known, const uint16_t *picked, uint32_t n_picked) {
     shape form = {known->n_numbers, known->n_nominals, known->gaussian, known->groups, 0, n_picked};
     if (n_picked) {
-        uint32_t n_gaussian = 0;
-        form.n_nominals = 0;
-        for (uint32_t i = 0; i < n_picked; i++) {
-            form.n_nominals += picked[i] < FIRST_NUMBER;
-            n_gaussian += picked[i] < FIRST_NUMBER + known->gaussian * LANES;
-        }
+        uint32_t n_gaussian = count_below(picked, n_picked, FIRST_NUMBER + known->gaussian * LANES);
+        form.n_nominals = count_below(picked, n_picked, FIRST_NUMBER);
         form.n_numbers = n_picked - form.n_nominals;
         form.gaussian = groups_for(n_gaussian - form.n_nominals);
         form.groups = groups_for(form.n_numbers);
@@ -52,11 +60,10 @@ leaf *leaf_new(heap *memory, const predictor *kind, const shape *form, const uin
 
 bool leaf_place(const leaf *self, uint32_t feature, int32_t *place) {
     *place = (int32_t)feature - FIRST_NUMBER;
-    for (int32_t i = 0; i < self->shape.n_picked; i++) {
-        *place = i - self->shape.n_nominals;
-        if (leaf_picked(self)[i] == feature) return true;
-    }
-    return !self->shape.n_picked;
+    if (!self->shape.n_picked) return true;
+    uint32_t at = count_below(leaf_picked(self), self->shape.n_picked, feature);
+    *place = (int32_t)at - self->shape.n_nominals;
+    return at < self->shape.n_picked && leaf_picked(self)[at] == feature;
 }
 
 class_entry *leaf_find(const leaf *self, uint32_t label) {
@@ -150,14 +157,16 @@ void leaf_halve(const leaf *self, class_entry *entry) {
     entry->rows_since_halving = 0;
 }
 
-void leaf_rescale(leaf *self, const rescaling *change) {
+bool leaf_rescale(leaf *self, const rescaling *change) {
     int32_t lane;
-    if (!leaf_place(self, FIRST_NUMBER + change->lane, &lane)) return;
+    if (!leaf_place(self, FIRST_NUMBER + change->lane, &lane)) return false;
+    bool changed = false;
     float limit = change->factor > GLITCH_FACTOR ? GLITCH_LIMIT : FAR;
     for (uint32_t index = 0; index < self->n_classes; index++) {
         gaussians *group = entry_gaussians(leaf_entry(self, index)) + lane / LANES;
         uint32_t i = (uint32_t)lane % LANES;
         if (group->weight[i] == 0) continue;
+        changed = true;
         double squares = group->squares[i] * change->factor * change->factor;
         double most = MIN((double)group->weight[i] * limit * limit, MOST_SQUARES);
         group->squares[i] = unless_tiny((float)MIN(squares, most));
@@ -166,6 +175,7 @@ void leaf_rescale(leaf *self, const rescaling *change) {
         group->low[i] = CLAMP(rescaled(change, group->low[i]), -limit, limit);
         group->high[i] = CLAMP(rescaled(change, group->high[i]), -limit, limit);
     }
+    return changed;
 }
 
 void leaf_refresh(leaf *self, const predictor *kind) {

@@ -126,7 +126,8 @@ class_entry *leaf_entry_for(leaf *self, uint32_t label);
 void leaf_absorb(leaf *self, class_entry *entry, const leaf *donor, const class_entry *gift,
                  float share);
 void leaf_halve(const leaf *self, class_entry *entry);
-void leaf_rescale(leaf *self, const rescaling *change);
+/* True if the leaf had seen the feature, and so needs leaf_refresh(). */
+bool leaf_rescale(leaf *self, const rescaling *change);
 /* Rebuilds the caches after anything but a kernel has changed the statistics. */
 void leaf_refresh(leaf *self, const predictor *kind);
 /* Returns the leaf, which is new when loading, or NULL if it could not be loaded. */

@@ -225,8 +225,10 @@ void tree_rescale(tree *self, const rescaling *changes, uint32_t count) {
                 if (home->features[i] == FIRST_NUMBER + changes[j].lane)
                     home->thresholds[i] = rescaled(&changes[j], home->thresholds[i]);
     for (uint32_t i = 0; i < self->n_leaves; i++) {
-        for (uint32_t j = 0; j < count; j++) leaf_rescale(self->leaves[i].leaf, &changes[j]);
-        leaf_refresh(self->leaves[i].leaf, self->rules->predictor);
+        bool changed = false;
+        for (uint32_t j = 0; j < count; j++)
+            changed |= leaf_rescale(self->leaves[i].leaf, &changes[j]);
+        if (changed) leaf_refresh(self->leaves[i].leaf, self->rules->predictor);
     }
 }
 
