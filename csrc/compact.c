@@ -4,7 +4,7 @@
 
 #include "kernel.h"
 
-enum { STREAM_BYTES = 416 };
+enum { STREAM_BYTES = 448 };
 _Static_assert(sizeof(stream) <= STREAM_BYTES, "undercharged");
 
 #define MOST_COEFFICIENT 1e12f
@@ -106,6 +106,9 @@ static const predictor blend_predictor = {
 
 /* The stream. */
 
+const predictor stream_bayes = {
+    .variance_prior = 0.3f, .variance_floor = 0.01f, .unknown_variance = 4};
+
 static uint64_t sketches_bytes(const shape *form) {
     return STREAM_SKETCHES * sketch_chunks(form) * CHUNK + 1;
 }
@@ -117,8 +120,9 @@ static uint64_t classes_bytes(const shape *form, uint32_t n_classes) {
 static uint64_t state_bytes(const eht_config *config, const schema *most) {
     (void)config;
     shape form = shape_of(most, NULL, 0);
-    return heap_charge(STREAM_BYTES) + heap_charge(sketches_bytes(&form)) +
-           heap_charge(classes_bytes(&form, most->n_classes));
+    return heap_charge(STREAM_BYTES) +
+           heap_charge(leaf_bytes(&stream_bayes, &form, most->n_classes)) +
+           heap_charge(sketches_bytes(&form)) + heap_charge(classes_bytes(&form, most->n_classes));
 }
 
 static void reshape(eht_model *model, const schema *old) {
@@ -131,7 +135,12 @@ static void reshape(eht_model *model, const schema *old) {
     self->shape = form;
     self->sketches = heap_take(&model->memory, sketches_bytes(&form));
     self->classes = heap_take(&model->memory, classes_bytes(&form, known->n_classes));
+    self->bayes = leaf_new(&model->memory, &stream_bayes, &form, NULL, known->n_classes);
     if (!model->memory.failed) {
+        if (before.bayes) leaf_take_over(self->bayes, before.bayes);
+        for (uint32_t label = 0; label < known->n_classes; label++)
+            leaf_entry_for(self->bayes, label);
+        leaf_refresh(self->bayes, &stream_bayes);
         /* In the order of their slots, which `labels` shares. */
         before.ring.next = before.ring.count % STREAM_SKETCHES;
         uint16_t next = self->ring.next;
@@ -146,17 +155,23 @@ static void reshape(eht_model *model, const schema *old) {
     }
     heap_release(&model->memory, before.sketches);
     heap_release(&model->memory, before.classes);
+    heap_release(&model->memory, before.bayes);
 }
 
 /* A far row starts without the predictors that lean on the latest labels, and with less trust in
  * all. Far rows are rare while labels flow, so these first weights matter. */
-static const float FIRST_BLEND[2][BLENDED] = {
+static const float FIRST_BLEND[2][LANES] = {
     {[LEAF_LINEAR] = 0.2f,
-     [LEAF_ROWS] = 0.5f,
+     [LEAF_ROWS] = 0.8f,
      [STREAM_LINEAR] = 0.2f,
      [STREAM_ROWS] = 0.2f,
+     [STREAM_BAYES] = 0.2f,
      [LEAF_COUNTS] = 0.1f},
-    {[LEAF_LINEAR] = 0.2f, [LEAF_ROWS] = 0.5f, [STREAM_LINEAR] = 0.4f, [LEAF_COUNTS] = 0.1f},
+    {[LEAF_LINEAR] = 0.2f,
+     [LEAF_ROWS] = 0.8f,
+     [STREAM_LINEAR] = 0.4f,
+     [STREAM_BAYES] = 0.3f,
+     [LEAF_COUNTS] = 0.1f},
 };
 #define TRUST_LOST_PER_BAND 0.15f
 
@@ -164,7 +179,7 @@ static void start(eht_model *model) {
     stream *self = model->state = heap_take(&model->memory, STREAM_BYTES);
     if (!self) return;
     for (int band = 0; band < DISTANCE_BANDS; band++) {
-        for (int lane = 0; lane < BLENDED; lane++) {
+        for (int lane = 0; lane < LANES; lane++) {
             self->blend[band][lane] =
                 USES(lane) * FIRST_BLEND[band > 0][lane] * (1 - band * TRUST_LOST_PER_BAND);
             self->mean_square[band][lane] = 1;
@@ -180,6 +195,7 @@ static void stop(eht_model *model) {
     if (!self) return;
     heap_release(&model->memory, self->sketches);
     heap_release(&model->memory, self->classes);
+    heap_release(&model->memory, self->bayes);
     heap_release(&model->memory, self);
 }
 
@@ -188,6 +204,7 @@ static void rescale(eht_model *model, const rescaling *changes, uint32_t count) 
     for (const rescaling *change = changes; change < changes + count; change++) {
         uint8_t table[256];
         sketch_rescaling(change, table);
+        leaf_rescale(self->bayes, change);
         sketches_translate(stream_sketches(self), change->lane, table);
         for (uint32_t label = 0; label < model->encoder.schema.n_classes; label++)
             rescale_class(stream_class(self->classes, linear_width(&self->shape), label),
@@ -200,6 +217,7 @@ static void rescale(eht_model *model, const rescaling *changes, uint32_t count) 
             }
         }
     }
+    leaf_refresh(self->bayes, &stream_bayes);
 }
 
 static void archive_stream(eht_model *model, archive *file) {
@@ -209,8 +227,8 @@ static void archive_stream(eht_model *model, archive *file) {
     if (model->memory.failed) return;
     archive_section(file, "BLND");
     for (int band = 0; band < DISTANCE_BANDS; band++) {
-        archive_floats(file, self->blend[band], BLENDED, 0, 1e6f);
-        archive_floats(file, self->mean_square[band], BLENDED, 0, 1e6f);
+        archive_floats(file, self->blend[band], LANES, 0, 1e6f);
+        archive_floats(file, self->mean_square[band], LANES, 0, 1e6f);
     }
     archive_floats(file, self->labels, STREAM_SKETCHES, -1, (float)known->n_classes - 1);
     archive_floats(file, &self->usual.log_distance, 1, -1e3f, 1e3f);
@@ -222,6 +240,9 @@ static void archive_stream(eht_model *model, archive *file) {
     archive_u32(file, &self->until_verdict, UINT32_MAX);
     archive_floats(file, &self->rows, 1, 0, MOST_COEFFICIENT);
     sketches_archive(stream_sketches(self), file);
+    for (uint32_t label = 0; label < known->n_classes; label++)
+        leaf_archive_entry(self->bayes, leaf_entry(self->bayes, label), known, file);
+    leaf_refresh(self->bayes, &stream_bayes);
     for (uint32_t label = 0; label < known->n_classes; label++)
         archive_class(stream_class(self->classes, linear_width(&self->shape), label), &self->shape,
                       known, false, file);

@@ -1,4 +1,4 @@
-/* CompactGAHT: GAHT whose leaves blend seven cheap predictors. This file lays out what they keep;
+/* CompactGAHT: GAHT whose leaves blend eight cheap predictors. This file lays out what they keep;
  * kernel/blend.h predicts and learns with it. */
 #ifndef EHT_COMPACT_H
 #define EHT_COMPACT_H
@@ -8,14 +8,15 @@
 
 /* A class's scores fill one vector, a lane for each predictor. */
 enum {
-    LEAF_LINEAR,   /* softmax regression in the leaf, inherited by its children */
-    LEAF_ROWS,     /* nearness to the class's latest rows in the leaf */
-    STREAM_LINEAR, /* one softmax regression for the whole stream */
-    STREAM_ROWS,   /* nearness to the stream's latest rows */
-    LEAF_COUNTS,   /* the class's share of the leaf's rows */
-    LEAF_LABELS,   /* the same, of its last few rows */
-    STREAM_LABELS, /* the same, of the stream's last few rows */
-    BLENDED,       /* their weighted sum */
+    LEAF_LINEAR,            /* softmax regression in the leaf, inherited by its children */
+    LEAF_ROWS,              /* nearness to the class's latest rows in the leaf */
+    STREAM_LINEAR,          /* one softmax regression for the whole stream */
+    STREAM_ROWS,            /* nearness to the stream's latest rows */
+    LEAF_COUNTS,            /* the class's share of the leaf's rows */
+    LEAF_LABELS,            /* the same, of its last few rows */
+    STREAM_LABELS,          /* the same, of the stream's last few rows */
+    STREAM_BAYES,           /* naive Bayes for the whole stream, asked about far and early rows */
+    BLENDED = STREAM_BAYES, /* where scores have become odds, this lane holds the blend's */
 };
 
 /* Building with a predictor's bit set here leaves it out, which shows what it is worth. */
@@ -86,9 +87,12 @@ typedef struct {
     float rows;             /* learned, up to a limit */
     ring ring;
     shape shape;
+    leaf *bayes; /* sees every row, and has every class, by label */
     uint8_t *sketches;
     float *classes; /* for each, a class_state and its weights */
 } stream;
+
+extern const predictor stream_bayes;
 
 INLINE class_state *stream_class(float *classes, uint32_t width, size_t label) {
     return (class_state *)(classes + label * (LANES + width));

@@ -141,6 +141,21 @@ void leaf_absorb(leaf *self, class_entry *entry, const leaf *donor, const class_
     entry->mass += gift->mass * share;
 }
 
+void leaf_take_over(leaf *self, const leaf *old) {
+    self->until_attempt = old->until_attempt;
+    self->bayes_lead = old->bayes_lead;
+    self->born = old->born;
+    self->attempted = old->attempted;
+    for (uint32_t index = 0; index < old->n_classes; index++) {
+        const class_entry *source = leaf_entry(old, index);
+        class_entry *entry = leaf_entry_for(self, source->label);
+        *entry = *source;
+        entry->mass = 0;
+        leaf_absorb(self, entry, old, source, 1);
+        if (entry->mass == 0) entry->seen = 0;
+    }
+}
+
 void leaf_halve(const leaf *self, class_entry *entry) {
     const shape *form = &self->shape;
     for (uint32_t lane = 0; lane < form->gaussian * LANES; lane++) {
@@ -187,8 +202,7 @@ void leaf_refresh(leaf *self, const predictor *kind) {
     }
 }
 
-static void archive_entry(const leaf *self, class_entry *entry, const schema *known,
-                          archive *file) {
+void leaf_archive_entry(const leaf *self, class_entry *entry, const schema *known, archive *file) {
     const shape *form = &self->shape;
     const float most_mass = 0x1p60f;
     archive_doubles(file, &entry->weight, 1, 0, MOST_WEIGHT);
@@ -249,7 +263,7 @@ leaf *leaf_archive(leaf *self, heap *memory, const predictor *kind, const schema
         uint16_t label = leaf_entry(self, index)->label;
         archive_u16(file, &label, known->n_classes - 1);
         if (archive_require(file, !file->loading || !leaf_find(self, label)))
-            archive_entry(self, leaf_entry_for(self, label), known, file);
+            leaf_archive_entry(self, leaf_entry_for(self, label), known, file);
     }
     if (kind->archive) kind->archive(self, known, file);
     if (file->loading) leaf_refresh(self, kind);

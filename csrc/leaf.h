@@ -125,11 +125,14 @@ class_entry *leaf_entry_for(leaf *self, uint32_t label);
 /* Adds `share` of one entry's feature statistics to another's, if they are of the same features. */
 void leaf_absorb(leaf *self, class_entry *entry, const leaf *donor, const class_entry *gift,
                  float share);
+/* Fills a new leaf with all but the annexes of one of an earlier shape. */
+void leaf_take_over(leaf *self, const leaf *old);
 void leaf_halve(const leaf *self, class_entry *entry);
 /* True if the leaf had seen the feature, and so needs leaf_refresh(). */
 bool leaf_rescale(leaf *self, const rescaling *change);
 /* Rebuilds the caches after anything but a kernel has changed the statistics. */
 void leaf_refresh(leaf *self, const predictor *kind);
+void leaf_archive_entry(const leaf *self, class_entry *entry, const schema *known, archive *file);
 /* Returns the leaf, which is new when loading, or NULL if it could not be loaded. */
 leaf *leaf_archive(leaf *self, heap *memory, const predictor *kind, const schema *known,
                    archive *file);

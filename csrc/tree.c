@@ -171,18 +171,7 @@ static leaf *reshaped(tree *self, leaf *old, bool pick_again) {
                      ? tree_new_leaf(self, NULL, NULL, old->n_classes)
                      : leaf_new(&self->memory, kind, &form, leaf_picked(old), old->n_classes);
     if (!made) return old;
-    made->until_attempt = old->until_attempt;
-    made->bayes_lead = old->bayes_lead;
-    made->born = old->born;
-    made->attempted = old->attempted;
-    for (uint32_t index = 0; index < old->n_classes; index++) {
-        const class_entry *source = leaf_entry(old, index);
-        class_entry *entry = leaf_entry_for(made, source->label);
-        *entry = *source;
-        entry->mass = 0;
-        leaf_absorb(made, entry, old, source, 1);
-        if (entry->mass == 0) entry->seen = 0;
-    }
+    leaf_take_over(made, old);
     if (kind->bequeath) kind->bequeath(made, old, NULL, NULL, false);
     leaf_refresh(made, kind);
     heap_release(&self->memory, old);

@@ -6,6 +6,7 @@
 #define ABSENT_SCORE -1e4f
 #define NO_DISTANCE 1e9f
 
+#define YOUNG_ROWS 2048        /* until then, naive Bayes is asked about every row */
 #define INPUT_RANGE 4.5f       /* of the linear models' squashed inputs */
 #define SPIKE_REACH 16.0f      /* deviations; see observe_group() */
 #define DEVIATION (127 / KNEE) /* as a distance between sketches */
@@ -15,7 +16,7 @@
 #define SCORE_FLOORS                                                                               \
     LANE_CONSTANTS([LEAF_LINEAR] = -7, [LEAF_ROWS] = -12, [STREAM_LINEAR] = -10,                   \
                    [STREAM_ROWS] = -6, [LEAF_COUNTS] = -7, [LEAF_LABELS] = -5,                     \
-                   [STREAM_LABELS] = -5)
+                   [STREAM_LABELS] = -5, [STREAM_BAYES] = -10)
 
 INLINE vmask linear_lanes(void) {
     return v_less(v_zero(), LANE_CONSTANTS([LEAF_LINEAR] = 1, [STREAM_LINEAR] = 1));
@@ -77,6 +78,7 @@ INLINE vf linear_terms(shape form, const float *weights, prepared in) {
 /* A model's constants for the length of a block. */
 typedef struct {
     stream *whole;
+    const categories *known;
     uint32_t n_classes, width, capacity;
     float softening;  /* added to distances, so that near rows are not infinitely near */
     float background; /* nearness that every class has, so that far rows alone decide nothing */
@@ -87,10 +89,14 @@ INLINE blender blender_for(const eht_model *model) {
     const shape *form = &whole->shape;
     uint32_t n_bytes = MIN(form->n_numbers, form->gaussian * LANES) + form->groups -
                        form->gaussian + form->n_nominals;
-    float softening = 3 + 0.5f * n_bytes, far = softening / (softening + 30 + 8.0f * n_bytes);
-    return (blender){
-        whole,     model->encoder.schema.n_classes, linear_width(form), leaf_capacity(form),
-        softening, (far * far) * (far * far)};
+    float softening = 3 + 0.5f * n_bytes, far = softening / (softening + 30 + 20.0f * n_bytes);
+    return (blender){whole,
+                     &model->encoder.categories,
+                     model->encoder.schema.n_classes,
+                     linear_width(form),
+                     leaf_capacity(form),
+                     softening,
+                     (far * far) * (far * far)};
 }
 
 typedef struct {
@@ -138,6 +144,18 @@ INLINE void consult_leaf(const blender *with, shape form, const leaf *reached, p
     view->nearest = nearest;
 }
 
+/* The linear models favour the classes taught last. This does not, so it steadies the answers
+ * that the latest labels say nothing about. */
+static void consult_bayes(const blender *with, const float *row, opinion *view) {
+    const leaf *all = with->whole->bayes;
+    for (uint32_t c = 0; c < with->n_classes; c++) {
+        const class_entry *entry = leaf_entry(all, c);
+        float half_bits = v_sum(numbers_likelihood(all->shape, entry, row, 0)) +
+                          nominals_likelihood(with->known, all->shape, entry, row);
+        view->scores[c][STREAM_BAYES] = half_bits / 2;
+    }
+}
+
 INLINE void consult(const blender *with, shape form, const leaf *reached, prepared in,
                     uint32_t label, opinion *view) {
     enum { BLOCKS = STREAM_SKETCHES / LANES };
@@ -156,6 +174,9 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
     view->band = (excess > 0.7f) + (excess > 1.2f) + (excess > 1.8f);
     consult_leaf(with, form, reached, in, label, view);
 
+    if (USES(STREAM_BAYES) && (view->band || whole->rows < YOUNG_ROWS))
+        consult_bayes(with, in.row, view);
+    vmask in_bits = v_either(linear_lanes(), v_equal(v_indexes(), v_set(STREAM_BAYES)));
     vf background =
         v_mul(LANE_CONSTANTS([LEAF_ROWS] = 1, [STREAM_ROWS] = 1), v_set(with->background));
     vf top = v_set(-INFINITY), class = v_zero();
@@ -170,7 +191,7 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
             v_pair_sums(USES(STREAM_LINEAR) ? linear_terms(form, weights_of(state), in) : v_zero(),
                         USES(STREAM_ROWS) ? same : v_zero())));
         vf raw = v_add(sums, v_add(v_add(v_load(view->scores[c]), background), v_load(state->own)));
-        vf score = v_select(linear_lanes(), raw, v_rough_log2(raw));
+        vf score = v_select(in_bits, raw, v_rough_log2(raw));
         v_store(view->scores[c], score);
         top = v_max(score, top);
     }
@@ -206,17 +227,41 @@ INLINE int32_t likeliest(const blender *with, const opinion *view, int32_t excep
     return best;
 }
 
-/* One half where the leaf's nearest row is well beyond its usual distance, and rising steeply. */
-INLINE float unfamiliarity(const blender *with, const opinion *view) {
-    float beyond = with->whole->usual.distance + 2 * with->whole->usual.deviation + DEVIATION;
-    float ratio = v_least(view->nearest) / beyond;
+/* Rises from 0 to 1, and is one half at 1. */
+INLINE float steeply(float ratio) {
+    ratio = CLAMP(ratio, 0x1p-20f, 100);
     ratio *= ratio, ratio *= ratio;
     return ratio / (1 + ratio);
 }
 
-INLINE void answer(const blender *with, const opinion *view, const eht_answers *out, size_t at) {
+/* How far the leaf's nearest row lies, where 1 is well beyond its usual distance. */
+INLINE float strangeness(const blender *with, const opinion *view) {
+    const stream *whole = with->whole;
+    return v_least(view->nearest) /
+           (whole->usual.distance + 2 * whole->usual.deviation + DEVIATION * 0.75f);
+}
+
+/* Sketches squash one wild value among many usual ones, so the range seen is checked as well. */
+static float unfamiliarity(const blender *with, const opinion *view, const float *row) {
+    const leaf *all = with->whole->bayes;
+    vf inside = v_zero();
+    for (uint32_t group = 0; group < all->shape.gaussian; group++) {
+        vf low = v_zero(), high = v_zero(), x = v_load(row + group * LANES);
+        for (uint32_t c = 0; c < with->n_classes; c++) {
+            low = v_min(v_load(entry_gaussians(leaf_entry(all, c))[group].low), low);
+            high = v_max(v_load(entry_gaussians(leaf_entry(all, c))[group].high), high);
+        }
+        vf span = v_add(v_sub(high, low), v_set(1));
+        inside = v_min(v_div(v_sub(x, low), span), v_min(v_div(v_sub(high, x), span), inside));
+    }
+    float nearest = strangeness(with, view);
+    return steeply(MAX(nearest, MIN(-2 * v_least(inside), 4 * nearest)));
+}
+
+INLINE void answer(const blender *with, const opinion *view, const float *row,
+                   const eht_answers *out, size_t at) {
     out->classes[at] = likeliest(with, view, -1);
-    if (out->unfamiliar) out->unfamiliar[at] = with->n_classes ? unfamiliarity(with, view) : 1;
+    if (out->unfamiliar) out->unfamiliar[at] = with->n_classes ? unfamiliarity(with, view, row) : 1;
     if (!out->probabilities) return;
     float inverse_total = v_lane(view->inverse_total, BLENDED);
     for (uint32_t c = 0; c < with->n_classes; c++)
@@ -248,7 +293,7 @@ static void explain_blend(const eht_model *model, const leaf *reached, const flo
     pair[1] = reasons->rival = likeliest(&with, &view, pair[0]);
     if (pair[1] < 0) return;
     const float *blend = with.whole->blend[view.band];
-    for (int lane = 0; lane < BLENDED; lane++)
+    for (int lane = 0; lane < LANES; lane++)
         reasons->predictors[lane] =
             blend[lane] * (view.scores[pair[0]][lane] - view.scores[pair[1]][lane]);
     bool both_in_leaf = leaf_find(reached, pair[0]) && leaf_find(reached, pair[1]);

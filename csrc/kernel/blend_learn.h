@@ -60,8 +60,10 @@ INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label
     vf size = v_load(mean_square);
     vf rate = v_div(v_set((view->band ? 0.001f : 0.003f) * pace), v_sqrt(size));
     vf step = v_clamp(v_mul(gradient, rate), -0.02f, 0.02f);
-    vf most = v_mul(LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5), USES(6)),
-                    v_set(8));
+    /* The latest labels get little say: once labels stop, they would have it for ever. */
+    vf most = v_mul(
+        LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5), USES(6), USES(7)),
+        LANE_CONSTANTS(8, 8, 8, 8, 8, [LEAF_LABELS] = 0.1f, [STREAM_LABELS] = 0.1f, 8));
     v_store(blend, v_min(v_max(v_add(v_load(blend), step), v_zero()), most));
     v_store(mean_square, v_mul_add(v_sub(v_mul_add(gradient, gradient, v_set(1e-4f)), size),
                                    v_set(0.01f), size));
@@ -75,7 +77,7 @@ INLINE float slowing(float experience) {
 INLINE void learn_stream(const blender *with, shape form, const opinion *view, prepared in,
                          uint32_t label, float pace) {
     stream *whole = with->whole;
-    float rate = 2 * slowing(whole->rows / 10) * *in.inverse_length;
+    float rate = 2.9f * slowing(whole->rows / 10) * *in.inverse_length;
     vf rates = v_mul(v_mul_add(LANE_CONSTANTS([STREAM_LINEAR] = 1), v_set(rate),
                                LANE_CONSTANTS([STREAM_LABELS] = 0.24f)),
                      v_set(pace));
@@ -83,6 +85,14 @@ INLINE void learn_stream(const blender *with, shape form, const opinion *view, p
         class_state *state = stream_class(whole->classes, with->width, c);
         float step = nudge_class(state, view, c, c == label, rates, STREAM_LINEAR);
         if (USES(STREAM_LINEAR)) linear_step(form, weights_of(state), in, step);
+    }
+    /* Naive Bayes soon needs only a sample of a class's rows. */
+    class_entry *entry = leaf_entry(whole->bayes, label);
+    if (USES(STREAM_BAYES) && (entry->mass < 128 || !(entry->rows_since_halving =
+                                                          (entry->rows_since_halving + 1) % 13))) {
+        observe(&stream_bayes, form, entry, in.row, pace, SPIKE_REACH);
+        if (entry->mass > 1024)
+            leaf_halve(whole->bayes, entry), leaf_refresh(whole->bayes, &stream_bayes);
     }
     whole->labels[whole->ring.next] = (float)label;
     remember(form, stream_sketches(whole), in);
@@ -110,7 +120,7 @@ INLINE void learn_leaf(const blender *with, shape form, leaf *reached, const opi
                              (with->capacity * with->whole->usual.weight),
                          1024);
     if (++annex->passed_over < interval && view->odds[label][BLENDED] > WINNING_ODDS &&
-        unfamiliarity(with, view) < 0.8f)
+        strangeness(with, view) < 1.4f)
         return;
     annex->passed_over = 0;
     remember(form,
@@ -153,7 +163,7 @@ INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers 
             prepared row = prepared_row(form, block_row(&in, i++));
             uint32_t index = *exit++ - LEAF_EXIT;
             consult(&with, form, self->leaves[index].leaf, row, now->label, &view);
-            if (now->answer != NO_ANSWER) answer(&with, &view, &out, now->answer);
+            if (now->answer != NO_ANSWER) answer(&with, &view, row.row, &out, now->answer);
             if (now->weight == 0) continue;
             float pace = track_usual(with.whole, &view, now->weight);
             learn_blend(&with, &view, now->label, pace);
