@@ -6,7 +6,8 @@
 //   load PATH                  reads the rows that moa.py wrote
 //   run TAUGHT DELAY SECONDS   on a new learner: learns the first TAUGHT rows and scores the rest,
 //                              or with TAUGHT 0 scores each row and learns it DELAY rows later.
-//                              Stops after SECONDS. Answers: rows seen, rows right, CPU seconds.
+//                              Stops after SECONDS of CPU time, unless that is 0.
+//                              Answers: rows seen, rows right, CPU seconds.
 import com.yahoo.labs.samoa.instances.*;
 import java.io.*;
 import java.lang.management.*;
@@ -53,15 +54,19 @@ public class Runner {
         model.prepareForUse();
         model.setModelContext(header);
         long start = CLOCK.getCurrentThreadCpuTime();
-        long started = System.nanoTime();
+        boolean limited = seconds > 0;
         int seen = 0, right = 0;
         for (; seen < taught; seen++) model.trainOnInstance(rows[seen]);
         for (; seen < rows.length; seen++) {
-            if (seen % 64 == 63 && System.nanoTime() - started > seconds * 1e9) break;
+            if (limited && seen % 64 == 63 && secondsSince(start) > seconds) break;
             if (model.correctlyClassifies(rows[seen])) right++;
             if (taught == 0 && seen >= delay) model.trainOnInstance(rows[seen - delay]);
         }
-        return seen + " " + right + " " + (CLOCK.getCurrentThreadCpuTime() - start) / 1e9;
+        return seen + " " + right + " " + secondsSince(start);
+    }
+
+    private static double secondsSince(long start) {
+        return (CLOCK.getCurrentThreadCpuTime() - start) / 1e9;
     }
 
     public static void main(String[] arguments) throws Exception {

@@ -27,6 +27,12 @@ def parse_arguments():
         action="store_true",
         help="first score MOA's default ARF again and record it, which takes about two hours",
     )
+    parser.add_argument(
+        "--arf-seconds",
+        type=float,
+        default=measures.arf_seconds,
+        help="how long to time MOA's default ARF on each stream; 0 for the whole stream",
+    )
     arguments = parser.parse_args()
     arguments.names = arguments.streams.split(",") if arguments.streams else STREAMS
     for given, valid in [(arguments.sections, SECTIONS), (arguments.names, STREAMS)]:
@@ -38,6 +44,7 @@ def parse_arguments():
 def main():
     arguments = parse_arguments()
     write = not (arguments.print or arguments.streams)
+    measures.arf_seconds = arguments.arf_seconds
     if arguments.recompute_arf:
         measures.record_arf(sections.real(arguments.names))
     for section in arguments.sections or SECTIONS:

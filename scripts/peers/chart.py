@@ -21,7 +21,7 @@ def points(names):
         ("LMHT", OURS, partial(measures.our_tree, "lmht"), False),
         ("ARF\n100 trees", OURS, measures.our_forest, False),
         ("MOA's tree", MOA, measures.moa_tree, True),
-        ("MOA's ARF\n100 trees", MOA, moa_forest, False),
+        ("MOA's ARF\n100 trees, timed on\neach stream's start", MOA, moa_forest, False),
         ("River's tree", RIVER, measures.river_tree_at_best, False),
     ]:
         results = [measure(name) for name in names]
@@ -48,7 +48,7 @@ def draw(names, path, machine):
         )
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,g}")
-    axes.margins(0.1, 0.15)
+    axes.margins(0.14, 0.15)
     axes.set_xlabel("Microseconds to predict and learn one row (less is better)")
     axes.set_ylabel("Mean accuracy, %")
     axes.set_title(f"{len(names)} real streams, one core of {machine}", loc="left", fontsize=11)

@@ -9,7 +9,7 @@ from peers import moa, streams
 from peers.protocol import REGIMES, Task, fastest, on_arrays, on_dicts, task
 
 RECORDED_ARF = Path(__file__).with_name("moa_arf_accuracy.csv")
-ARF_SAMPLE_SECONDS = 2.0
+arf_seconds = 5.0  # for each stream; 0 runs it to its end
 
 
 @cache
@@ -53,7 +53,7 @@ def river_tree_at_best(name):
 @cache
 def moa_forest_sample(name):
     """As many of the stream's first rows as MOA's default ARF gets through in a short time."""
-    return moa.learner(moa.ARF).run(Task(streams.load(name)), ARF_SAMPLE_SECONDS)
+    return moa.learner(moa.ARF).run(Task(streams.load(name)), arf_seconds)
 
 
 def recorded_arf():

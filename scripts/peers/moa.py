@@ -70,10 +70,10 @@ class Moa:
             spent += float(self._ask("run", 0, 0, self._warm_up)[2])
         self._warm_up = LATER_WARM_UP
 
-    def run(self, job, seconds=float("inf")):
+    def run(self, job, seconds=0):
         if job.stream is not self._stream:
             self._load(job.stream)
-        rows, right, spent = map(float, self._ask("run", job.taught, job.delay, min(seconds, 1e6)))
+        rows, right, spent = map(float, self._ask("run", job.taught, job.delay, seconds))
         return Result(100 * right / (rows - job.taught), int(rows), spent)
 
 

@@ -27,6 +27,7 @@ from peers.tables import AMOUNT, COUNT, PERCENT, POINTS, RATIO, table
 # The peers' forests manage about a thousand rows a second, so these runs are few and short.
 FOREST_STREAMS = ["electricity", "covertype", "gas_drift_partial", "shuttle", "sea", "rbf", "led"]
 FOREST_ROWS = 3000
+UNTIMED_FOR_ARF = ["agrawal", "random_tree", "hyperplane_wide"]  # to keep the run short
 THREAD_ROWS = 20_000
 GEOMETRIC = "geometric mean"
 
@@ -80,11 +81,16 @@ def compact(names):
     if rows:
         yield "compact-accuracy", table("Accuracy, %", columns, rows, "mean")
     rows = {}
-    for name in names:
-        peer, ours = measures.moa_forest_sample(name), measures.our_tree("compact", name)
-        rows[name] = [peer.rows, peer.rate, ours.rate, ours.rate / peer.rate]
-    columns = {"Rows timed for MOA": COUNT, "MOA's ARF": AMOUNT, "CompactGAHT": AMOUNT}
-    yield "compact-speed", table("Rows/s", columns | {"Ratio": RATIO}, rows, GEOMETRIC)
+    for name in [name for name in names if name not in UNTIMED_FOR_ARF] or names:
+        # A young forest is slower than a grown one, so both sides get the same first rows.
+        peer = measures.moa_forest_sample(name)
+        job = Task(streams.pick(streams.load(name), slice(peer.rows)))
+        ours = fastest(partial(on_arrays, partial(create, "compact"), job), seconds=0.1).rate
+        whole = measures.our_tree("compact", name).rate
+        rows[name] = [peer.rows, peer.rate, ours, ours / peer.rate, whole]
+    columns = {"First rows": COUNT, "MOA's ARF": AMOUNT, "CompactGAHT": AMOUNT, "Ratio": RATIO}
+    columns["CompactGAHT, whole stream"] = AMOUNT
+    yield "compact-speed", table("Rows/s", columns, rows, GEOMETRIC)
 
 
 def forests(names):
