@@ -34,7 +34,7 @@ def _lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for title in ("key", "problem", "notice"):
         if report.get(title):
             yield title, report[title]
-    yield "learned", f"{report['rows_learned']:,} rows"
+    yield "learned", _rows(report["rows_learned"])
     if report["rows_scored"]:
         yield (
             "accuracy",
@@ -47,8 +47,8 @@ def _lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    when = "" if report["running"] else " in the last run"
-    answered = f"{report['rows']:,} rows; {report['rows_per_s']:,.1f} a second{when}"
+    when = "" if report["running"] or not report["received"] else " in the last run"
+    answered = f"{_rows(report['rows'])}; {report['rows_per_s']:,.1f} a second{when}"
     if (latency := report["latency_ms"]["median"]) is not None:
         answered += f", median latency {latency:.2f} ms"
     yield "answered", answered
@@ -58,6 +58,8 @@ def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "rejected", _listed(report["rejected_by_reason"], ",")
     if any(report["labels"].values()) or report.get("rows_waiting"):
         yield "labels", _listed({"waiting": report.get("rows_waiting", 0), **report["labels"]}, ",")
+    if report["rows_trimmed"]:
+        yield "trimmed", f"{_rows(report['rows_trimmed'])} had new fields with no room in the model"
     if report["drifts"]:
         yield "drifts", f"{report['drifts']:,}"
     energy = report["energy"]
@@ -65,7 +67,7 @@ def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     how = f"measured by {energy['source']}" if energy["measured"] else "an estimate"
     yield "energy", f"{energy['joules']:,.1f} J{when}, {energy['watts']:.1f} W{each} ({how})"
     sizes = {"models": report.get("model_bytes"), "process": report["resident_bytes"]}
-    if held := [f"{name} {size / 2**20:.2f} MiB" for name, size in sizes.items() if size]:
+    if held := [f"{name} {size / 1024:,.0f} KiB" for name, size in sizes.items() if size]:
         yield "memory", ", ".join(held)
     for title, source in report.get("sources", {}).items():
         age = source["seconds_ago"]
@@ -75,6 +77,10 @@ def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "keys", f"{report['keys']:,}"
     for row in report.get("worst_keys", ()):
         yield "worst", f"{_shown(row['key'])}: {row['accuracy']:.1%} of {row['rows_scored']:,}"
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
 
 
 def _listed(figures: dict[str, Any], style: str) -> str:

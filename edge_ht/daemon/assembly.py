@@ -1,10 +1,12 @@
 """From a message's fields to the row that the model sees."""
 
 import math
+from collections.abc import Container
 from fnmatch import fnmatchcase
 from typing import Any
 
 from edge_ht.daemon.config import RowsConfig
+from edge_ht.daemon.intake import Route
 from edge_ht.payloads import Rejected, Row
 from edge_ht.values import excluded_reason
 
@@ -57,36 +59,40 @@ class Selector:
 class Latest:
     """The last value of each field, until it expires."""
 
-    __slots__ = ("_next_expiry", "expiries", "values")
+    __slots__ = ("_next_expiry", "_terms", "values")
 
-    def __init__(self, saved: dict[str, tuple[Any, float]] | None = None) -> None:
-        self.values: Row = {field: value for field, (value, _) in (saved or {}).items()}
-        self.expiries = {field: expiry for field, (_, expiry) in (saved or {}).items()}
+    def __init__(self, saved: dict[str, tuple[Any, float, int]], origins: Container[int]) -> None:
+        """Saved values whose source is gone or changed are left out: they might never expire."""
+        self._terms = {field: kept[1:] for field, kept in saved.items() if kept[2] in origins}
+        self.values: Row = {field: saved[field][0] for field in self._terms}
         self._next_expiry = -math.inf
 
-    def update(self, fields: Row, now: float, max_age: float, max_fields: int) -> None:
-        values = self.current(now)
+    def update(self, fields: Row, route: Route, now: float, max_fields: int) -> None:
+        values, expiry = self.current(now), now + route.max_age
         if len(values) + len(fields) > max_fields and len(values.keys() | fields) > max_fields:
             raise Rejected("too many fields")
         values.update(fields)
-        self.expiries.update(dict.fromkeys(fields, now + max_age))
-        self._next_expiry = min(self._next_expiry, now + max_age)
+        self._terms.update(dict.fromkeys(fields, (expiry, route.origin)))
+        self._next_expiry = min(self._next_expiry, expiry)
 
-    def seed(self, fields: Row, now: float, max_age: float, max_fields: int) -> None:
+    def seed(self, fields: Row, route: Route, now: float, max_fields: int) -> None:
         """Take values of unknown age. One that is known already grows no younger."""
         news = {field: value for field, value in fields.items() if self.values.get(field) != value}
-        self.update(news, now, max_age, max_fields)
+        self.update(news, route, now, max_fields)
 
     def current(self, now: float) -> Row:
         """Not a copy."""
         if now > self._next_expiry:
-            self.keep_only({field for field, expiry in self.expiries.items() if expiry >= now})
+            self.keep_only({field for field, (expiry, _) in self._terms.items() if expiry >= now})
         return self.values
+
+    def expire_between(self, start: float, end: float) -> bool:
+        return any(start <= expiry < end for expiry, _ in self._terms.values())
 
     def keep_only(self, fields: set[str]) -> None:
         for field in self.values.keys() - fields:
-            del self.values[field], self.expiries[field]
-        self._next_expiry = min(self.expiries.values(), default=math.inf)
+            del self.values[field], self._terms[field]
+        self._next_expiry = min((expiry for expiry, _ in self._terms.values()), default=math.inf)
 
-    def saved(self) -> dict[str, tuple[Any, float]]:
-        return {field: (value, self.expiries[field]) for field, value in self.values.items()}
+    def saved(self) -> dict[str, tuple[Any, float, int]]:
+        return {field: (value, *self._terms[field]) for field, value in self.values.items()}

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import zlib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
@@ -186,10 +187,10 @@ class Config(Settings, frozen=True, kw_only=True):
 
     @property
     def state_path(self) -> Path:
+        if self.directory == SYSTEM_CONFIGS and not Path(self.state_dir or "").is_absolute():
+            return SYSTEM_STATES / self.path.stem  # the one place where the unit may write
         if self.state_dir:
             return self.directory / self.state_dir
-        if self.directory == SYSTEM_CONFIGS:
-            return SYSTEM_STATES / self.path.stem
         if given := os.environ.get("STATE_DIRECTORY"):
             return Path(given.split(":")[0])
         return self.path.with_suffix(".state")
@@ -222,6 +223,17 @@ class Config(Settings, frozen=True, kw_only=True):
             title = source.name or getattr(source, "topic", str(source.__struct_config__.tag))
             titles.append(f"{title} #{number}" if title in titles else title)
         return titles
+
+    @property
+    def origins(self) -> list[int]:
+        """For each source, a checksum of the settings that give its stored values their meaning."""
+        selection = (self.rows.keep, self.rows.drop, self.rows.rename)
+        return [
+            zlib.crc32(
+                repr((title, getattr(source, "topic", ""), source.max_age, selection)).encode()
+            )
+            for title, source in zip(self.titles, self.source, strict=True)
+        ]
 
     @property
     def row_makers(self) -> tuple[str, ...]:
@@ -295,6 +307,13 @@ def _check(config: Config) -> None:
         raise ValueError("nothing makes rows: give [rows] `on` or `every`")
     if config.label.topic and Pattern(config.label.topic).has_key and not config.keyed:
         raise ValueError("[label] topic has {key}, but no source has, and there is no key_field")
+    topics = [source.topic for source in config.source if isinstance(source, MqttConfig)]
+    if config.label.topic and any(
+        Pattern(t).filter == Pattern(config.label.topic).filter for t in topics
+    ):
+        raise ValueError(
+            "[label] topic is a source's topic too; for a label in the row use `field`"
+        )
     if config.homeassistant and config.homeassistant.labels and not config.label_topic:
         raise ValueError("[homeassistant] labels needs a [label] topic for the select to write to")
     if config.fleet.follow and (config.label.topic or config.history or config.fleet.publish_model):
@@ -317,6 +336,9 @@ def _explain(message: str, document: dict[str, Any]) -> str:
     elif problem.startswith("Invalid enum value"):
         choices = [str(word) for word in _kinds_at(steps, document) if isinstance(word, str | int)]
     problem = problem.replace("Object missing required field", "missing key")
+    problem = re.sub(
+        r"Expected `float( \| null)?`", "Expected a number (times are seconds)", problem
+    )
     place = re.sub(r"\[(\d+)\]", lambda index: f" #{int(index[1]) + 1}", place)
     valid = f"; valid: {', '.join(sorted(choices))}" if choices else ""
     return f"{place}: {problem}{valid}" if place else f"{problem}{valid}"

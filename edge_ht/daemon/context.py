@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from edge_ht.daemon.assembly import Selector
-from edge_ht.daemon.config import FOREVER, Config
+from edge_ht.daemon.config import DEFAULT_MAX_AGE, FOREVER, Config
 from edge_ht.daemon.intake import NO_KEY, Route, identity
 from edge_ht.daemon.records import Unlabelled
 from edge_ht.daemon.score import Score
@@ -28,9 +28,9 @@ class Context:
         self.config = config
         self.selector = Selector(config.rows)
         self.label_max_age = min(config.label.max_age, FOREVER)
-        ages = [source.max_age for source in config.source] + [config.label.max_age]
-        selection = (config.rows.keep, config.rows.drop, config.rows.rename)
-        self.settings = zlib.crc32(repr((config.titles, ages, selection)).encode())
+        self.longest_age = max(source.max_age or DEFAULT_MAX_AGE for source in config.source)
+        self.origins = config.origins
+        self.settings = zlib.crc32(repr((self.origins, config.label.max_age)).encode())
         self._id_field = config.label.id_field or "id"
         self.filters = bool(config.output.debounce or config.output.min_confidence)
         self.keyed = config.keyed

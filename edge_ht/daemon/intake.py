@@ -30,6 +30,7 @@ class Route(Struct, frozen=True, gc=False):
     merges: bool = False
     """Whether its fields outlive the message."""
     max_age: float = DEFAULT_MAX_AGE
+    origin: int = 0
     format: Format = "auto"
     name: str | None = None
     bare_name: str | None = None
@@ -57,7 +58,7 @@ class Intake:
         roles = (config.label.field, config.key_field, config.time_field, config.label.id_field)
         self._roles = frozenset({*filter(None, roles), "id"})
         self._row_makers = config.row_makers
-        self._titles = config.titles
+        self._titles, self._origins = config.titles, config.origins
         self._patterns = {
             index: Pattern(source.topic)
             for index, source in enumerate(config.source)
@@ -102,6 +103,7 @@ class Intake:
             or len(self._row_makers) > 1
             or bool(self._config.rows.every or source.max_age or (pattern and pattern.has_name)),
             max_age=min(source.max_age or DEFAULT_MAX_AGE, FOREVER),
+            origin=self._origins[index],
             format=source.format,
             name=name,
             verbatim=self._roles.union(f"{name}.{role}" for role in self._roles if name),

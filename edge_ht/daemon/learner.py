@@ -11,6 +11,7 @@ import msgspec
 from edge_ht import models
 from edge_ht.daemon.config import DAY, Config, ConfigError, DaemonLimits
 from edge_ht.daemon.database import StoreError
+from edge_ht.daemon.newcomers import Newcomers, would_crowd
 from edge_ht.daemon.records import AUTOMATIC, Checkpoint, Edit, Lesson, seal
 from edge_ht.daemon.store import Store, digest_of
 from edge_ht.errors import EdgeHTError, InputError, LimitError
@@ -85,6 +86,7 @@ class Learner:
         """The lessons that the newest checkpoint lacks."""
         self.version: str | None = None
         """Set while the model equals one that was published or followed."""
+        self._newcomers: Newcomers | None = None
         self._use(model)
 
     def _use(self, model: Model) -> None:
@@ -157,6 +159,11 @@ class Learner:
                 raise Rejected("too many fields")
             if label not in self._classes and len(self._classes) >= self._limits.max_classes:
                 raise Rejected("too many classes")
+            if new_fields and would_crowd(self.model, len(self.fields), len(new_fields)):
+                self._newcomers = self._newcomers or Newcomers()
+                new_fields = self._newcomers.admit(new_fields)
+                x = {name: x[name] for name in x if name in self.fields or name in new_fields}
+                self._store.ledger.counters.trimmed += 1
         sealed = seal(Lesson(label, x, moment, wall))
         if self.head is None:
             # Earlier lessons with this key, if any, taught a model that was arranged otherwise.

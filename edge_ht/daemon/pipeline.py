@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edge_ht.daemon.assembly import Latest
-from edge_ht.daemon.config import DEFAULT_MAX_AGE
+from edge_ht.daemon.config import FOREVER
 from edge_ht.daemon.context import Context
 from edge_ht.daemon.intake import Route, identity
 from edge_ht.daemon.records import KeyState, Unlabelled
@@ -68,21 +68,20 @@ class Pipeline:
         self.learner = learner
         self.state = state = state or KeyState()
         if state.settings != context.settings:  # a source that is gone must not speak for ever
-            state.settings, state.latest = context.settings, {}
+            state.settings = context.settings
             if state.held_until:
                 state.held_until = min(state.held_until, context.started + context.label_max_age)
             if state.fresh_until:
-                state.fresh_until = min(state.fresh_until, context.started + DEFAULT_MAX_AGE)
+                state.fresh_until = min(state.fresh_until, context.started + context.longest_age)
         if not context.keyed:
             state.score = context.score
-        self.latest = Latest(state.latest)
+        self.latest = Latest(state.latest, context.origins)
         self._rolling = Rolling(config.rolling, state.rolling) if config.rolling else None
         self._detector: ADWIN | None = None
         self._last: Prediction | None = None
         self._next_row: float | None = None
-        lost_values = context.stopped is None or any(
-            context.stopped <= expiry < context.started for expiry in self.latest.expiries.values()
-        )
+        stopped = context.stopped
+        lost_values = stopped is None or self.latest.expire_between(stopped, context.started)
         self._settled_at = context.started + config.rows.settle if lost_values else -math.inf
         state.latest, state.rolling = {}, None
         self.due = -math.inf if config.rows.every and state.fresh_until else self._next_due()
@@ -149,7 +148,9 @@ class Pipeline:
         """Take a retained message. Its age is unknown, so it makes no row."""
         most = self._context.config.limits.max_model_fields
         for row in rows:
-            self.latest.seed(self._context.take_apart(row, 0.0)[0], now, route.max_age, most)
+            self.latest.seed(self._context.take_apart(row, 0.0)[0], route, now, most)
+        if self._context.config.rows.every and route.max_age == FOREVER:
+            self._stay_fresh(now + FOREVER, now)  # it speaks only on change, so the value holds
 
     def hold(self, label: str | None, now: float, retained: bool = False) -> None:
         state = self.state
@@ -227,12 +228,12 @@ class Pipeline:
     def _merge(self, x: Row, route: Route, now: float) -> None:
         most = self._context.config.limits.max_model_fields
         try:
-            self.latest.update(x, now, route.max_age, most)
+            self.latest.update(x, route, now, most)
         except Rejected:
             if not self.learner.fields.issuperset(x):
                 raise
             self.latest.keep_only(self.learner.fields)  # a flood of names must not shut these out
-            self.latest.update(x, now, route.max_age, most)
+            self.latest.update(x, route, now, most)
 
     def _stay_fresh(self, until: float, now: float) -> None:
         state = self.state

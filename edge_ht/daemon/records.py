@@ -99,6 +99,7 @@ class Counters(Struct):
     processed: int = 0
     dropped: int = 0
     drifts: int = 0
+    trimmed: int = 0
     rejected: dict[str, int] = {}
     labels: dict[str, int] = {}
 
@@ -146,8 +147,9 @@ class KeyState(Struct, omit_defaults=True):
     """The debounced label."""
     rival: str | None = None
     rival_wins_at: float | None = None
-    latest: dict[str, tuple[Any, float]] = {}
+    latest: dict[str, tuple[Any, float, int]] = {}
+    """Each field's value, its expiry and its source's checksum."""
     rolling: Any = None
     detector: bytes | None = None
     settings: int = 0
-    """A checksum of the settings under which the values and times above were taken."""
+    """A checksum of the settings under which the times above were set."""

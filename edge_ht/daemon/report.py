@@ -61,6 +61,7 @@ def lasting_figures(config: Config, ledger: Ledger, rows_learned: int) -> dict[s
         "rows": counters.rows,
         "rows_learned": rows_learned,
         **ledger.score.report(),
+        "rows_trimmed": counters.trimmed,
         "drifts": counters.drifts,
         "received": counters.processed + rejected + counters.dropped,
         "processed": counters.processed,

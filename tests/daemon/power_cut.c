@@ -15,10 +15,8 @@ int fsync(int descriptor) {
     char link[64], path[PATH_MAX] = "", draft[PATH_MAX], copy[PATH_MAX];
     struct stat status;
     snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    if (readlink(link, path, sizeof path - 1) < 0 || fstat(descriptor, &status))
-        return -1;
-    if (strncmp(path, watched, strlen(watched)))
-        return 0;
+    if (readlink(link, path, sizeof path - 1) < 0 || fstat(descriptor, &status)) return -1;
+    if (strncmp(path, watched, strlen(watched))) return 0;
 
     snprintf(draft, sizeof draft, "%s/draft", disk);
     FILE *out = fopen(draft, "w");

@@ -28,6 +28,7 @@ from edge_ht.daemon.topics import Pattern, is_plain, level, subscriptions
         (ONE_TOPIC + '[[source]]\ntopic = "b/{key}"', "its topic needs {key} too"),
         (ONE_TOPIC + '[homeassistant]\nlabels = ["a"]', r"needs a \[label\] topic"),
         (ONE_TOPIC + "[output\n", "line 7"),
+        (ONE_TOPIC + 'topic = "in"', "a source's topic too"),
         ("", "missing key `source`"),
     ],
 )

@@ -31,6 +31,7 @@ def test_it_answers_learns_reports_and_resumes(broker, daemon, protocol, qos):
         client.publish("in", {**row, "id": number})
     client.publish("in", [{"x": 0.9}, {"x": 0.1}])
     *singles, pair = client.wait(site.predictions, 301)
+    assert singles[0].pop("unfamiliar") == 1 > singles[-1]["unfamiliar"]
     assert singles[0] == {"label": None, "confidence": None, "probabilities": {}, "id": 0}
     assert [answer["id"] for answer in singles] == list(range(300))
     assert [answer["label"] for answer in pair] == ["hi", "lo"]

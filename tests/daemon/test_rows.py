@@ -49,7 +49,7 @@ def test_a_value_that_never_expires_lasts_until_its_source_is_removed(offline):
     site = offline(ONE_TOPIC + door)
     site.send("door", "ON")
     site.wait(1e7)
-    for text in (ONE_TOPIC + door, ONE_TOPIC):
+    for text in (ONE_TOPIC + door + '\n[[source]]\ntopic = "new"', ONE_TOPIC):
         site.write(text)
         site.restart()
         site.send("in", {"x": 1, "y": "k"})
@@ -192,6 +192,12 @@ def test_timed_rows_run_while_values_are_fresh(offline):
     assert [x for x, _ in site.lessons()] == [{"a": 1, "b": 2}] + [{"b": 2}] * 3
 
 
+def test_retained_values_start_the_timer_only_if_they_never_expire(offline):
+    site = offline(ROOMS.replace("30", "inf") + "[rows]\nevery = 7")
+    assert site.send("ble/phone/a", 1, retained=True) == []
+    assert len(site.wait(20)) == 2
+
+
 def test_debounce_ignores_a_blip_and_passes_a_lasting_change(offline):
     site = offline(ONE_TOPIC + "[output]\ndebounce = 10")
     site.send("in", step(500))
@@ -235,6 +241,33 @@ def test_a_flood_stops_at_a_limit_and_what_was_learned_stays(offline, flood):
     rows = step(100)
     answers = site.send("in", [{"x": row["x"]} for row in rows])
     assert sum(a["label"] == row["y"] for a, row in zip(answers, rows, strict=True)) >= 95
+
+
+def test_a_full_model_keeps_its_leaves_in_a_flood_and_still_takes_a_real_new_field(offline):
+    site = offline(ONE_TOPIC + "[model]\nmax_bytes = 150000")
+    chance = random.Random(1)
+
+    def squares(count):
+        points = ((chance.random(), chance.random()) for _ in range(count))
+        return [{"a": a, "b": b, "y": (int(6 * a) + 2 * int(6 * b)) % 5} for a, b in points]
+
+    for _ in range(8):
+        site.send("in", squares(5000))
+    model, trial = site.engine.fleet.learner("").model, squares(1000)
+
+    def accuracy():
+        return sum(model.predict_one(row) == str(row["y"]) for row in trial) / len(trial)
+
+    before = accuracy()
+    for number, row in enumerate(squares(1000)):
+        site.send("in", {**row, f"junk{number}": 1})
+    assert accuracy() > before - 0.02 > 0.8
+    assert site.engine.counters.trimmed > 990
+    site.send("in", [{**row, "real": 1} for row in squares(100)])
+    assert "real" in model.feature_names
+    site.saver.save()
+    site.kill()
+    assert site.start().engine.fleet.learner("").model.to_bytes() == model.to_bytes()
 
 
 def test_a_flood_of_names_does_not_shut_out_a_known_field(offline):
