@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from edge_ht.times import is_timestamp, parse_time
 
-__all__ = ["clean_text", "excluded_reason", "label_text", "parse_time", "parse_value"]
+__all__ = ["class_key", "clean_text", "excluded_reason", "label_text", "parse_time", "parse_value"]
 
 
 def _listed(phrases: str) -> frozenset[str]:
@@ -119,16 +119,24 @@ def label_text(value: object) -> str | None:
     return text
 
 
+def class_key(label: str) -> str:
+    """Equal for "Open" and "open", one class typed twice. "A" and "a" may well be two."""
+    return label if len(label) == 1 else label.casefold()
+
+
 _ID_NAMES = _listed(
-    "|#|index|idx|row|row number|rownames|unnamed 0|serial|serial number|seq|seqno|sequence"
-    "|sequence number|f cnt|fcnt"
+    "|#|idx|row|row number|row no|rownames|unnamed 0|serial|serial number|seq|seqno|sequence"
+    "|sequence number|sample number|sample no|record number|f cnt|fcnt"
 )
+# Only as they stand: "uv.index" and "NO", the gas, are readings.
+_WHOLE_ID_NAMES = _listed("index|Index|INDEX|_index|No|No.|Nr|Nr.")
 _ID_ENDINGS = frozenset(["id", "uid", "uuid", "guid", "eui", "mac"])
 _CLOCK_NAMES = _listed(
     "time|ts|datetime|date time|epoch|unixtime|unix time|millis|uptime|time s|time ms|time us"
+    "|time sec|time secs|time seconds|uptime s|uptime ms|uptime sec"
     "|last seen|last updated|last changed"
 )
-_TIME_WORDS = frozenset(["time", "date", "ts", "t", "at", "epoch", "unix", "utc", "updated"])
+_TIME_WORDS = _listed("time|date|ts|t|at|epoch|unix|utc|created|modified|updated")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+|#")
 
@@ -159,12 +167,14 @@ def _judge_name(name: str) -> tuple[str | None, float]:
     phrase = " ".join(words)
     if not words and name.strip():
         return None, math.inf
-    if phrase in _ID_NAMES or words[-1] in _ID_ENDINGS:
+    if name in _WHOLE_ID_NAMES or phrase in _ID_NAMES or words[-1] in _ID_ENDINGS:
         return ID, math.inf
     if "timestamp" in words:
         return TIMESTAMP, math.inf
     if phrase in _CLOCK_NAMES:
-        return None, -math.inf  # but "time": "lunch" is a category
+        # Even a small number: a message is judged alone, and minutes of the day start out just as
+        # a logger's clock does. But "time": "lunch" is a category.
+        return None, -math.inf
     if phrase == "date":
         return None, 10_000  # a spreadsheet's day number, or 20240131
     return None, 1e9 if _TIME_WORDS.intersection(words) else math.inf

@@ -60,6 +60,8 @@ def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "labels", _listed({"waiting": report.get("rows_waiting", 0), **report["labels"]}, ",")
     if report["rows_trimmed"]:
         yield "trimmed", f"{_rows(report['rows_trimmed'])} had new fields with no room in the model"
+    if left_out := report.get("left_out"):
+        yield "left out", ", ".join(f"{_shown(name)} ({why})" for name, why in left_out.items())
     if report["drifts"]:
         yield "drifts", f"{report['drifts']:,}"
     energy = report["energy"]

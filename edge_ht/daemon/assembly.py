@@ -8,9 +8,10 @@ from typing import Any
 from edge_ht.daemon.config import RowsConfig
 from edge_ht.daemon.intake import Route
 from edge_ht.payloads import Rejected, Row
-from edge_ht.values import excluded_reason
+from edge_ht.values import ID, TIMESTAMP, excluded_reason
 
 _REMEMBERED_NAMES = 4096
+_REPORTED_NAMES = 32
 
 
 class Selector:
@@ -21,6 +22,8 @@ class Selector:
         self._verdicts: dict[str, str | None] = {}
         self.unchanged: set[str] = set()
         """Names that pass as they are. A row of these alone needs no `apply`."""
+        self.left_out: dict[str, str] = {}
+        """The first fields that were taken for ids or timestamps, with the reason."""
 
     def apply(self, row: Row) -> Row:
         verdicts = self._verdicts
@@ -44,8 +47,10 @@ class Selector:
         if field in self._verdicts:
             return self._verdicts[field]
         name = None
-        if not self.left_out_because(field, value):
+        if not (reason := self.left_out_because(field, value)):
             name = self._config.rename.get(field, field)
+        elif reason in (ID, TIMESTAMP) and len(self.left_out) < _REPORTED_NAMES:
+            self.left_out[field] = reason
         if value is not None:
             if len(self._verdicts) >= _REMEMBERED_NAMES:
                 self._verdicts.clear()

@@ -137,14 +137,24 @@ class Engine:
             self.outlet.answer(key, predictions, as_array)
 
     def hear_label(self, route: Route, payload: bytes, now: float, retained: bool) -> None:
+        """Raises Rejected if any label was refused, once the others have been taken."""
+        refused = None
         for message in self.intake.label_messages(route, payload):
-            if message.span or message.row_id:
-                self._label_earlier_rows(message, now, retained)
-            else:
-                member = self.fleet.member(message.key or NO_KEY)
-                held_until = member.pipeline.state.held_until
-                member.pipeline.hold(message.label, now, retained)
-                self._settle(member, held_until, now)
+            try:
+                if message.span or message.row_id:
+                    self._label_earlier_rows(message, now, retained)
+                else:
+                    self._hold_label(message, now, retained)
+            except Rejected as refusal:
+                refused = refusal.reason
+        if refused:
+            raise Rejected(refused)
+
+    def _hold_label(self, message: LabelMessage, now: float, retained: bool) -> None:
+        member = self.fleet.member(message.key or NO_KEY)
+        held_until = member.pipeline.state.held_until
+        member.pipeline.hold(message.label, now, retained)
+        self._settle(member, held_until, now)
 
     def _label_earlier_rows(self, message: LabelMessage, now: float, retained: bool) -> None:
         if retained:

@@ -35,6 +35,8 @@ class Route(Struct, frozen=True, gc=False):
     name: str | None = None
     bare_name: str | None = None
     verbatim: frozenset[str] = frozenset()
+    roles: frozenset[str] = frozenset()
+    """The fields that do not take `name` as a prefix: the label, key, time and id."""
 
 
 class LabelMessage(Struct, frozen=True):
@@ -94,6 +96,9 @@ class Intake:
         pattern = self._patterns.get(index)
         makes_rows = title in self._row_makers
         name = ".".join(filter(None, [source.name, name])) or None
+        roles = self._roles
+        if index and not makes_rows:  # or a door's `state` would teach where the label is `state`
+            roles -= {self._config.label.field}
         return Route(
             "rows",
             title,
@@ -106,7 +111,8 @@ class Intake:
             origin=self._origins[index],
             format=source.format,
             name=name,
-            verbatim=self._roles.union(f"{name}.{role}" for role in self._roles if name),
+            verbatim=self._roles.union(f"{name}.{role}" for role in roles if name),
+            roles=roles,
         )
 
     def _route(self, topic: str) -> Route | None:
@@ -128,7 +134,7 @@ class Intake:
         """A message's rows, and whether they came as an array."""
         rows, was_array = decode(payload, route.format, route.name, self._limits, route.verbatim)
         if route.name:
-            for role in self._roles:
+            for role in route.roles:
                 for row in rows:
                     if (prefixed := f"{route.name}.{role}") in row:
                         row[role] = row.pop(prefixed)

@@ -17,6 +17,7 @@ from edge_ht.daemon.store import Store, digest_of
 from edge_ht.errors import EdgeHTError, InputError, LimitError
 from edge_ht.models import Model
 from edge_ht.payloads import Rejected, Row
+from edge_ht.values import class_key
 
 logger = logging.getLogger(__name__)
 
@@ -150,6 +151,13 @@ class Learner:
     @property
     def title(self) -> str:
         return f"the model of key {self.key!r}" if self.key else "the model"
+
+    def spelling(self, label: str) -> str:
+        """The label as its class was first taught."""
+        if label in self._classes:
+            return label
+        key = class_key(label)
+        return next((known for known in self.model.labels if class_key(known) == key), label)
 
     def teach(self, key: str, x: Row, label: str, moment: float, wall: float) -> None:
         is_news = label not in self._classes or not self.fields.issuperset(x)

@@ -336,6 +336,7 @@ class Daemon:
             "simd": simd(),
             "keys": len(engine.fleet.keys),
             "rows_waiting": engine.rows_waiting,
+            "left_out": dict(engine.context.selector.left_out),
         }
 
     def _accuracy(self, key: str) -> float | None:

@@ -28,6 +28,8 @@ class Learner(Protocol):
     @property
     def answer(self) -> Callable[[Row], tuple[str | None, dict[str, float], float | None]]: ...
 
+    def spelling(self, label: str, /) -> str: ...
+
     def teach(self, key: str, x: Row, label: str, time: float, wall: float, /) -> None:
         """Raises Rejected, with nothing learned, past a limit."""
 
@@ -180,7 +182,7 @@ class Pipeline:
 
     def teach(self, x: Row, label: str, answer: str | None, time: float, wall: float) -> None:
         """Learn a row, and score the answer that it was given."""
-        context = self._context
+        context, label = self._context, self.learner.spelling(label)
         if context.learns:
             self.learner.teach(self.key, x, label, time, wall)
         elif label not in self.state.score.totals and (

@@ -33,6 +33,9 @@ class _Recorder:
         self._seen.append(Seen(self._key, x))
         return None, {}, None
 
+    def spelling(self, label: str) -> str:
+        return label
+
     def teach(self, key: str, x: Row, label: str, time: float, wall: float) -> None:
         self._seen[-1].label = label
 

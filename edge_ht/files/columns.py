@@ -9,7 +9,7 @@ from edge_ht.errors import InputError, LimitError
 from edge_ht.files.layout import check_column_count
 from edge_ht.files.options import MAX_CLASSES, ReadOptions
 from edge_ht.times import is_timestamp
-from edge_ht.values import LONGEST_WORD, label_text, parse_value
+from edge_ht.values import LONGEST_WORD, class_key, label_text, parse_value
 
 BLOCK_BYTES = 1 << 21
 IGNORED = "ignored"
@@ -157,8 +157,7 @@ class Columns:
             label = str(cell)
         if label is None:
             return -1
-        # "Open" and "open" are one class, typed twice; "A" and "a" may well be two.
-        key = label if len(label) == 1 or label in self.declared_classes else label.casefold()
+        key = label if label in self.declared_classes else class_key(label)
         if key not in self._codes:
             self._codes[key] = len(self.classes)
             self.classes.append(label)

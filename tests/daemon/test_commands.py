@@ -185,3 +185,11 @@ def test_root_leaves_no_file_that_the_daemons_user_cannot_open(offline):
         for words in (["reset"], ["rollback"], ["status"]):
             site.command(*words)
             assert {path.stat().st_uid for path in Path(folder).rglob("*")} == {12345}
+
+
+def test_status_names_the_fields_that_were_taken_for_ids_or_timestamps(daemon, broker):
+    site = daemon().start()
+    broker.client().publish("in", {"time": 315, "uv": {"index": 3}, "y": "a"})
+    assert site.wait_until(rows=1)["left_out"] == {"time": "a timestamp"}
+    site.stop()
+    assert "time (a timestamp)" in site.command("status")

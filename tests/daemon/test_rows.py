@@ -290,3 +290,34 @@ def test_strange_names_among_merged_values_do_not_block_learning(offline):
         site.send("ble/phone/e", 1)
     site.send("ble/phone/a", 2)
     assert site.lessons()[-1] == ({"a": 2, "b": 1, "c": 1, "d": 1}, "den")
+
+
+def test_a_merged_field_named_like_the_label_is_a_feature_and_never_teaches(offline):
+    site = offline(ONE_TOPIC + '[[source]]\ntopic = "tilt"\nname = "tilt"')
+    site.send("tilt", {"y": "0.5"})
+    site.send("in", {"x": 1})
+    site.send("in", {"x": 2, "y": "busy"})
+    assert site.lessons() == [({"tilt.y": 0.5, "x": 2}, "busy")]
+
+
+def test_a_merged_source_teaches_when_its_field_is_named_in_full(offline):
+    site = offline(ONE_TOPIC.replace('"y"', '"pir.y"') + '[[source]]\ntopic = "p"\nname = "pir"')
+    site.send("p", {"y": "on"})
+    site.send("in", {"x": 1})
+    assert site.lessons() == [({"x": 1}, "on")]
+
+
+def test_one_refused_label_does_not_cost_the_rest_of_its_array(offline):
+    site = offline(LATE)
+    site.send("in", [{"id": 1, "x": 1}, {"id": 2, "x": 2}])
+    with pytest.raises(Rejected, match="no label"):
+        site.send("label", [{"id": 1, "label": None}, {"id": 2, "label": "b"}])
+    assert site.lessons() == [({"x": 2}, "b")]
+
+
+def test_a_class_keeps_its_first_spelling_as_it_does_in_a_file(offline):
+    site = offline()
+    site.send("in", [{"x": 1, "y": label} for label in ("Busy", "busy", "A", "a")])
+    site.restart()
+    site.send("in", {"x": 1, "y": "BUSY"})
+    assert [label for _, label in site.lessons()] == ["Busy", "Busy", "A", "a", "Busy"]

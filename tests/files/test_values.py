@@ -83,9 +83,10 @@ def test_times_that_name_no_single_moment():
 
 
 def test_ids_and_timestamps():
-    ids = ["id", "ID", "device_id", "sensorId", "meta.uuid", "Unnamed: 0"]
+    ids = ["id", "ID", "device_id", "sensorId", "meta.uuid", "Unnamed: 0", "index", "No"]
     assert {excluded_reason(name, 3) for name in ids} == {"an id"}
     clocks = [("timestamp", 5), ("Time", 5), ("created_at", 1.7e9), ("date", 45000), ("x", "20:31")]
     assert {excluded_reason(*field) for field in clocks} == {"a timestamp"}
     kept = [("humid", 1), ("uv_index", 3), ("energy", 1.7e9), ("air_time", 90), ("time", "lunch")]
+    kept += [("heat.index", 31), ("NO", 12)]
     assert {excluded_reason(*field) for field in kept} == {None}
