@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -36,12 +37,11 @@ class Model(RowPath):
     machine_arguments: ClassVar[tuple[str, ...]] = ()  # change no result, and stay out of files
     max_bytes: int
     nominal: Iterable[Name] | None
-    _lock: threading.RLock
 
-    def __new__(cls: type[Self], *_: Any, **__: Any) -> Self:
-        self = super().__new__(cls)
-        self._lock = threading.RLock()
-        return self
+    @functools.cached_property
+    def _lock(self) -> threading.RLock:
+        lock: threading.RLock = vars(self).setdefault("_lock", threading.RLock())  # atomic
+        return lock
 
     def _settings(self) -> dict[str, Any]:
         return {"max_bytes": arguments.whole("max_bytes", self.max_bytes, 1, 1 << 40)}
@@ -286,4 +286,8 @@ class Model(RowPath):
         vars(self).update({k: v for k, v in state.items() if k != "_stored"})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).__new__, (type(self),), self.__getstate__()
+        return _blank, (type(self),), self.__getstate__()
+
+
+def _blank(model_class: type[Self]) -> Self:
+    return model_class.__new__(model_class)
