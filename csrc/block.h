@@ -18,11 +18,19 @@ typedef struct {
     step *steps;
     float *rows; /* number 0 of the first row */
     uint32_t count, stride;
-    bool gaps; /* some number may be missing */
+    bool gaps;             /* some number may be missing */
+    uint32_t source_bytes; /* of a caller's row */
 } block;
 
 INLINE float *block_row(const block *self, uint32_t index) {
     return self->rows + (size_t)index * self->stride;
+}
+
+/* Starts a row of the next block on its way into the cache while this one is worked on. */
+INLINE void block_prefetch(const block *self, const step *now) {
+    uintptr_t ahead = (uintptr_t)now->source + (size_t)self->count * self->source_bytes;
+    for (uint32_t at = 0; at < self->source_bytes; at += 64)
+        __builtin_prefetch((void *)(ahead + at), 0, 2);
 }
 
 #endif

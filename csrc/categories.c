@@ -8,7 +8,7 @@ enum { VALUES_ADMITTED_AT_ONCE = 16, SIGHTINGS = 256 };
  * that come in turn, as polled devices do, would displace each other for ever. */
 enum { PATIENCE = 3 };
 
-static uint32_t table_size(uint32_t count) { return 4u << (32 - __builtin_clz(count | 3)); }
+static uint32_t table_size(uint32_t count) { return 8u << (32 - __builtin_clz(count | 3)); }
 
 uint64_t categories_bytes(uint32_t count, uint32_t n_nominals) {
     if (!n_nominals) return 0;

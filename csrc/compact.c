@@ -265,7 +265,7 @@ static void explain(const eht_model *model, const leaf *reached, const float *ro
 }
 
 const learner compact_learner = {
-    .tolerance = {.sample_period = 31, .ratio = 1.4, .shift = 0.5},
+    .tolerance = {.sample_period = 31, .eager_samples = 64, .ratio = 1.4, .shift = 0.5},
     .predictor = &blend_predictor,
     .leaf_state = gaht_state,
     .block_rows = 64,

@@ -112,7 +112,8 @@ static bool has_strayed(const encoder *self, uint32_t lane, double ratio, double
 
 bool encoder_sample(encoder *self, const binding *bound, const double *row,
                     const tolerance *limits) {
-    self->eager_samples -= self->eager_samples > 0;
+    self->eager_samples =
+        MIN(self->eager_samples - (self->eager_samples > 0), limits->eager_samples);
     self->until_sample = self->eager_samples ? 1 : limits->sample_period;
     bool strayed = false;
     for (uint32_t lane = 0; lane < MIN(self->schema.n_numbers, self->schema.gaussian * LANES);

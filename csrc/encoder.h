@@ -46,7 +46,7 @@ typedef struct {
 
 /* How far a feature may stray from mean 0 and deviation 1 before it is encoded anew. */
 typedef struct {
-    uint32_t sample_period;
+    uint32_t sample_period, eager_samples; /* rows between samples; samples in a row after news */
     double ratio, shift;
 } tolerance;
 
@@ -63,12 +63,24 @@ INLINE float rescaled(const rescaling *change, float value) {
 
 INLINE uint32_t padded_groups(uint32_t lanes) { return with_room(groups_for(lanes)); }
 
-INLINE double binding_key(const binding *bound, const double *row, uint32_t nominal) {
+typedef struct {
+    int32_t column; /* or -1 */
+    const double *keys;
+    double n_keys;
+} nominal_source;
+
+INLINE nominal_source binding_nominal(const binding *bound, uint32_t nominal) {
     int32_t at = bound->nominals[nominal];
-    if (at < 0 || !isfinite(row[at])) return NAN;
-    const eht_input *column = bound->rows->columns ? &bound->rows->columns[at] : NULL;
-    if (!column || !column->keys) return row[at] + 0.0; /* -0 and 0 are one key */
-    return row[at] >= 0 && row[at] < column->n_keys ? column->keys[(size_t)row[at]] : NAN;
+    if (at < 0 || !bound->rows->columns) return (nominal_source){at, NULL, 0};
+    return (nominal_source){at, bound->rows->columns[at].keys,
+                            MIN(bound->rows->columns[at].n_keys, INT32_MAX)};
+}
+
+/* NaN if the row lacks the nominal. */
+INLINE double nominal_key(nominal_source from, const double *row) {
+    double value = from.column < 0 ? NAN : row[from.column];
+    if (!from.keys) return value + (value - value); /* infinities become NaN, and -0 becomes 0 */
+    return value >= 0 && value < from.n_keys ? from.keys[(int32_t)value] : NAN;
 }
 
 /* The most that an encoder holds for this schema. */

@@ -197,7 +197,7 @@ static void explain(const eht_model *model, const leaf *reached, const float *ro
 const learner forest_learner = {
     .predictor = &bayes_predictor,
     .leaf_state = hoeffding_state,
-    .tolerance = {.sample_period = 251, .ratio = 4, .shift = 8},
+    .tolerance = {.sample_period = 251, .eager_samples = 16, .ratio = 4, .shift = 8},
     .block_rows = 2048,
     .run = forest_run,
     .explain = explain,

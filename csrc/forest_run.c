@@ -70,8 +70,12 @@ static void count_votes(eht_model *model, const block *rows, const desk *desks, 
 }
 
 static block slice_of(const block *rows, uint32_t first, uint32_t most) {
-    return (block){rows->steps + first, block_row(rows, first), MIN(most, rows->count - first),
-                   rows->stride, rows->gaps};
+    return (block){rows->steps + first,
+                   block_row(rows, first),
+                   MIN(most, rows->count - first),
+                   rows->stride,
+                   rows->gaps,
+                   0};
 }
 
 /* Threads start with the first block that is worth them, and again in a forked process. If the

@@ -19,7 +19,8 @@ static void explain(const eht_model *model, const leaf *reached, const float *ro
 #define SINGLE_TREE(rule)                                                                          \
     {                                                                                              \
         .predictor = &bayes_predictor, .leaf_state = rule, .block_rows = 64, .run = run,           \
-        .explain = explain, .tolerance = {.sample_period = 251, .ratio = 4, .shift = 8},           \
+        .explain = explain,                                                                        \
+        .tolerance = {.sample_period = 251, .eager_samples = 16, .ratio = 4, .shift = 8},          \
     }
 
 const learner lmht_learner = SINGLE_TREE(hoeffding_state);

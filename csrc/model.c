@@ -150,7 +150,7 @@ void model_admit(eht_model *self, binding *bound, const double *row, int32_t *la
     if (from->memory.failed) return;
     known->gaps |= has_gaps(self, bound, row);
     for (uint32_t nominal = 0; nominal < known->n_nominals && !from->memory.failed; nominal++) {
-        double key = binding_key(bound, row, nominal);
+        double key = nominal_key(binding_nominal(bound, nominal), row);
         if (isnan(key) || categories_find(&from->categories, nominal, key) != NO_CATEGORY ||
             !model_wants_category(self, nominal, key))
             continue;

@@ -16,7 +16,8 @@ typedef struct {
     block block;
     uint32_t capacity; /* of the block */
     size_t answered, learned, learnable;
-    bool sampled; /* the next row to learn has been shown to the encoder */
+    uint32_t lessons; /* the block's steps that learn */
+    bool sampled;     /* the next row to learn has been shown to the encoder */
 } pass;
 
 static bool teaches(const eht_rows *rows, size_t row) {
@@ -44,9 +45,11 @@ static eht_status check_columns(const eht_rows *rows, size_t learnable, schema *
 
 static eht_status check_labels(const eht_rows *rows, size_t learnable, schema *most) {
     enum { UNTAUGHT = -1, COUNTED = -2 };
-    bool in_range = true, weights_valid = true, untaught = false;
+    uint32_t highest = 0, untaught = 0;
+#pragma GCC unroll 4
     for (size_t row = 0; row < learnable; row++)
-        in_range &= (uint32_t)rows->labels[row] + 1 <= rows->n_labels;
+        highest = MAX(highest, (uint32_t)rows->labels[row] + 1);
+    bool in_range = highest <= rows->n_labels, weights_valid = true;
     for (size_t row = 0; rows->weights && row < learnable; row++) {
         double weight = rows->weights[row];
         weights_valid &= weight == 0 || (weight >= 1e-9 && weight <= 1e12);
@@ -54,14 +57,14 @@ static eht_status check_labels(const eht_rows *rows, size_t learnable, schema *m
     for (uint32_t label = 0; label < rows->n_labels; label++) {
         in_range &=
             rows->classes[label] >= UNTAUGHT && rows->classes[label] < (int32_t)most->n_classes;
-        untaught |= rows->classes[label] == UNTAUGHT;
+        untaught += rows->classes[label] == UNTAUGHT;
     }
     if (!in_range || !weights_valid) return in_range ? EHT_BAD_WEIGHT : EHT_BAD_ARGUMENT;
     if (!untaught) return EHT_OK;
-    for (size_t row = 0; row < learnable; row++) {
+    for (size_t row = 0; row < learnable && untaught; row++) {
         if (!teaches(rows, row) || rows->classes[rows->labels[row]] != UNTAUGHT) continue;
         rows->classes[rows->labels[row]] = COUNTED;
-        most->n_classes++;
+        most->n_classes++, untaught--;
     }
     for (uint32_t label = 0; label < rows->n_labels; label++)
         rows->classes[label] = MAX(rows->classes[label], UNTAUGHT);
@@ -82,6 +85,20 @@ static uint32_t plan(pass *self) {
     size_t answered = self->answered, learned = self->learned;
     step *next = self->block.steps, *end = next + self->capacity;
     bool news = false, untaught = self->bound.n_untaught;
+    /* Most rows have a known label, are learned at once, and need none of the cases below. */
+    bool in_step = answered == learned && !rows.delay;
+    if ((in_step || answered == rows.n_rows) && !untaught && !rows.weights) {
+        const double *source = rows.values + learned * rows.n_columns;
+        size_t answer = in_step ? learned - rows.answered : NO_ANSWER;
+        for (size_t last = MIN(learnable, learned + self->capacity); learned < last; learned++) {
+            int32_t code = rows.labels[learned];
+            if (code < 0 || rows.classes[code] < 0) break;
+            *next++ = (step){source, answer, 1, (uint32_t)rows.classes[code]};
+            source += rows.n_columns, answer += in_step;
+        }
+        if (in_step) answered = learned;
+    }
+    self->lessons = (uint32_t)(next - self->block.steps);
     while (next < end && !news) {
         bool answers = answered < rows.n_rows;
         bool learns = learned < learnable && (!answers || answered - learned > rows.delay ||
@@ -95,6 +112,7 @@ static uint32_t plan(pass *self) {
             int32_t label = rows.classes[rows.labels[row]];
             next->label = (uint32_t)label;
             next->weight = rows.weights ? (float)rows.weights[row] : 1;
+            self->lessons++;
             news = label < 0 || (untaught && brings_feature(&self->bound, next->source));
         } else if (!answers) {
             continue;
@@ -107,51 +125,63 @@ static uint32_t plan(pass *self) {
     return self->block.count - news;
 }
 
-/* Returns whether a learned row has a value that has earned a category. */
-static bool encode_nominals(const pass *self, uint32_t index, bool *unknown) {
-    const step *now = &self->block.steps[index];
-    const encoder *from = &self->model->encoder;
-    float *row = block_row(&self->block, index);
-    bool wanted = false;
-    for (uint32_t j = 0; j < from->schema.n_nominals; j++) {
-        double key = binding_key(&self->bound, now->source, j);
-        int32_t found = isnan(key) ? NO_CATEGORY : categories_find(&from->categories, j, key);
-        row[-1 - (ptrdiff_t)j] = found == NO_CATEGORY ? NAN : (float)found;
-        if (found != NO_CATEGORY || isnan(key) || now->weight == 0 || self->sampled) continue;
-        *unknown = true;
-        wanted |= model_wants_category(self->model, j, key);
+/* Encodes the nominals. Returns whether any has a value with no category. */
+static bool encode_nominals(const pass *self) {
+    const categories known = self->model->encoder.categories;
+    const block out = self->block;
+    bool unknown = false;
+    for (uint32_t j = 0; j < self->model->encoder.schema.n_nominals; j++) {
+        const nominal_source from = binding_nominal(&self->bound, j);
+        float *to = out.rows - 1 - j;
+        for (uint32_t i = 0; i < out.count; i++, to += out.stride) {
+            double key = nominal_key(from, out.steps[i].source);
+            int32_t found = isnan(key) ? NO_CATEGORY : categories_find(&known, j, key);
+            *to = (float)found;
+            if (UNLIKELY(found == NO_CATEGORY)) *to = NAN, unknown |= !isnan(key);
+        }
     }
-    return wanted;
+    return unknown;
 }
 
-static void note_unknown_categories(pass *self, uint32_t index) {
+/* Returns whether a step has a value that has earned a category. If not, its values that have
+ * none count as seen once. */
+static bool brings_category(pass *self, uint32_t index) {
     encoder *from = &self->model->encoder;
-    for (uint32_t j = 0; j < from->schema.n_nominals; j++) {
-        double key = binding_key(&self->bound, self->block.steps[index].source, j);
-        if (isnan(block_row(&self->block, index)[-1 - (ptrdiff_t)j]) && !isnan(key))
-            categories_note_sighting(&from->categories, j, key);
+    for (int noting = 0; noting < 2; noting++) {
+        for (uint32_t j = 0; j < from->schema.n_nominals; j++) {
+            if (!isnan(block_row(&self->block, index)[-1 - (ptrdiff_t)j])) continue;
+            double key =
+                nominal_key(binding_nominal(&self->bound, j), self->block.steps[index].source);
+            if (isnan(key)) continue;
+            if (noting)
+                categories_note_sighting(&from->categories, j, key);
+            else if (model_wants_category(self->model, j, key))
+                return true;
+        }
     }
+    return false;
 }
 
-/* Encodes nominals and shows learned rows to the encoder, up to the first step that needs a
- * change. *stop comes in as the first step already known to need one, and goes out as that step. */
-static change survey(pass *self, uint32_t *stop) {
+/* Shows learned rows to the encoder, up to the first step that needs a change. *stop comes in as
+ * the first step already known to need one, and goes out as that step. */
+static change survey(pass *self, uint32_t *stop, bool unknown_values) {
     eht_model *model = self->model;
     encoder *from = &model->encoder;
     const step *steps = self->block.steps;
-    const bool has_nominals = from->schema.n_nominals;
-    uint32_t i = 0, end = *stop, n_learned = 0, until_sample = from->until_sample;
-    change found = end < self->block.count ? NEW_SCHEMA : NO_CHANGE;
-    for (; i < end; i++) {
-        bool unknown = false;
-        if (has_nominals && encode_nominals(self, i, &unknown)) {
-            found = NEW_SCHEMA;
-            break;
-        }
+    change found = *stop < self->block.count ? NEW_SCHEMA : NO_CHANGE;
+    if (!found && !unknown_values && !self->sampled && self->lessons < from->until_sample) {
+        from->until_sample -= self->lessons;
+        model->rows_learned += self->lessons;
+        return NO_CHANGE;
+    }
+    uint32_t i = 0, n_learned = 0, until_sample = from->until_sample;
+    for (uint32_t end = *stop; i < end; i++) {
         if (steps[i].weight == 0) continue;
-        if (unknown) note_unknown_categories(self, i);
         if (UNLIKELY(self->sampled)) {
             self->sampled = false;
+        } else if (unknown_values && brings_category(self, i)) {
+            found = NEW_SCHEMA;
+            break;
         } else if (UNLIKELY(!--until_sample)) {
             self->sampled =
                 encoder_sample(from, &self->bound, steps[i].source, &model->learner->tolerance);
@@ -163,7 +193,6 @@ static change survey(pass *self, uint32_t *stop) {
         }
         n_learned++;
     }
-    if (found && i == end) encode_nominals(self, i, &(bool){false});
     from->until_sample = until_sample;
     model->rows_learned += n_learned;
     *stop = i;
@@ -192,6 +221,7 @@ static uint32_t row_stride(const eht_model *model, schema known) {
 
 static void shape_block(pass *self, float *buffer) {
     const schema *known = &self->model->encoder.schema;
+    self->block.source_bytes = self->rows->n_columns * sizeof(double);
     self->block.stride = row_stride(self->model, *known);
     self->block.rows = buffer + groups_for(known->n_nominals) * LANES;
     /* Unused routing nodes read number 0, whether or not there is one. */
@@ -207,7 +237,7 @@ static void run_blocks(pass *self, float *buffer, const eht_answers *answers) {
         uint32_t stop = plan(self);
         uint32_t usual = active_kernel->encode(&model->encoder, &self->bound, &self->block);
         stop = MIN(stop, usual);
-        change needed = survey(self, &stop);
+        change needed = survey(self, &stop, encode_nominals(self));
         size_t row = needed ? cut_block(self, stop) : 0;
         if (self->block.count) model->learner->run(model, &self->block, answers);
         if (!needed || model_failed(model)) continue;
@@ -281,7 +311,7 @@ static eht_status run_rows(eht_model *model, const eht_rows *rows, const purpose
         shape_block(&self, buffer);
         plan(&self);
         active_kernel->encode(&model->encoder, &self.bound, &self.block);
-        encode_nominals(&self, 0, &(bool){false});
+        encode_nominals(&self);
         goal->use_row(model, self.block.rows, goal->context);
     } else {
         run_blocks(&self, buffer, goal->answers);

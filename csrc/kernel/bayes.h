@@ -6,23 +6,32 @@ typedef struct {
     uint32_t taught; /* the entry of the row's label; n_classes if there is none */
 } verdict;
 
-INLINE float bayes_score(const categories *known, shape form, const class_entry *entry,
-                         const float *row) {
-    float score = v_sum(numbers_likelihood(form, entry, row, 0)) + 2 * entry->log_weight;
-    return form.n_nominals ? score + nominals_likelihood(known, form, entry, row) : score;
+INLINE float bayes_score(shape form, const class_entry *entry, const float *row,
+                         const choices *chosen) {
+    return v_sum(likelihood(form, entry, row, chosen)) + 2 * entry->log_weight;
 }
 
 /* Writes each entry's score, in half-bits, if `scored`. */
-INLINE verdict judge(const categories *known, shape form, const leaf *reached, const float *row,
-                     uint32_t label, bool scored, float *scores) {
+INLINE verdict judge(shape form, const leaf *reached, const float *row, uint32_t label, bool scored,
+                     float *scores) {
     uint32_t n_classes = reached->n_classes;
     verdict result = {0, n_classes};
-    float best = -INFINITY;
     const class_entry *entry = leaf_entry(reached, 0);
+    choices chosen;
+    if (scored) read_choices(form, row, &chosen);
+    if (scored && n_classes == 2) { /* the usual case needs one sum, and no loop */
+        const class_entry *other = leaf_entry(reached, 1);
+        vf lead =
+            v_sub(likelihood(form, other, row, &chosen), likelihood(form, entry, row, &chosen));
+        scores[0] = 2 * (entry->log_weight - other->log_weight), scores[1] = v_sum(lead);
+        return (verdict){scores[1] > scores[0], (uint32_t)(entry->label != label)
+                                                    << (other->label != label)};
+    }
+    float best = -INFINITY;
     for (uint32_t k = 0; k < n_classes; k++) {
         result.taught = entry->label == label ? k : result.taught;
         if (scored) {
-            float score = scores[k] = bayes_score(known, form, entry, row);
+            float score = scores[k] = bayes_score(form, entry, row, &chosen);
             result.best += (k - result.best) & -(uint32_t)(score > best);
             best = MAX(score, best);
         }
@@ -58,7 +67,6 @@ INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers 
                          shape form, bool adaptive) {
     tree *self = model->trees;
     const predictor kind = *model->rules.predictor;
-    const categories *known = &model->encoder.categories;
     const block in = *rows;
     const eht_answers out = answers ? *answers : (eht_answers){0};
     float scores[EHT_MAX_CLASSES];
@@ -68,11 +76,12 @@ INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers 
         for (uint32_t end = route(self, rows, i, exits); i < end;) {
             const step *now = &in.steps[i];
             const float *row = block_row(&in, i++);
+            block_prefetch(&in, now);
             uint32_t index = *exit++ - LEAF_EXIT;
             leaf *reached = self->leaves[index].leaf;
             bool scored = adaptive && reached->n_classes > 1;
-            verdict result = scored ? judge(known, form, reached, row, now->label, true, scores)
-                                    : judge(known, form, reached, row, now->label, false, scores);
+            verdict result = scored ? judge(form, reached, row, now->label, true, scores)
+                                    : judge(form, reached, row, now->label, false, scores);
             if (now->answer != NO_ANSWER) {
                 bool by_bayes = scored & (reached->bayes_lead >= 0);
                 uint32_t k =
@@ -113,13 +122,13 @@ static void run_bayes(eht_model *model, const block *rows, const eht_answers *an
 
 /* Adds each feature's log likelihood under a class, times `factor`, to the reasons. */
 static void add_evidence(const eht_model *model, const leaf *reached, const class_entry *entry,
-                         const float *row, float cap, float factor, float *features) {
+                         const float *row, float factor, float *features) {
     const shape *form = &reached->shape;
     for (uint32_t lane = 0; lane < form->n_numbers; lane++) {
         uint32_t group = lane / LANES;
         vf x = v_load(row + group * LANES), bits;
         if (group < form->gaussian) {
-            bits = v_mul(gaussian_likelihood(entry_gaussians(entry) + group, x, cap), v_set(0.5f));
+            bits = v_mul(gaussian_likelihood(entry_gaussians(entry) + group, x), v_set(0.5f));
         } else {
             const float *ones =
                 entry_counters(entry, form->gaussian) + (group - form->gaussian) * LANES;
@@ -130,9 +139,9 @@ static void add_evidence(const eht_model *model, const leaf *reached, const clas
     }
     for (int32_t j = 1; j <= form->n_nominals; j++) {
         if (!(row[-j] >= 0)) continue;
+        smoothing rule = smoothing_for(entry);
         float probability =
-            category_probability(&model->encoder.categories, entry_categories(entry, form),
-                                 entry->mass, (int32_t)row[-j]);
+            entry_categories(entry, form)[(int32_t)row[-j]] * rule.scale + rule.base;
         uint32_t nominal = FIRST_NUMBER - 1 - leaf_feature(reached, -j);
         features[model->encoder.schema.n_numbers + nominal] += factor * log2_of(probability);
     }
@@ -143,8 +152,7 @@ static void explain_bayes(const eht_model *model, const leaf *reached, const flo
     if (!reached->n_classes) return;
     float scores[EHT_MAX_CLASSES];
     bool by_bayes = !model->config.majority_leaves && reached->bayes_lead >= 0;
-    uint32_t best =
-        judge(&model->encoder.categories, reached->shape, reached, row, 0, true, scores).best;
+    uint32_t best = judge(reached->shape, reached, row, 0, true, scores).best;
     if (!by_bayes) best = reached->majority;
     const class_entry *answer = leaf_entry(reached, best), *rival = NULL;
     float rival_score = -INFINITY;
@@ -158,6 +166,6 @@ static void explain_bayes(const eht_model *model, const leaf *reached, const flo
     reasons->predictors[0] = answer->log_weight - rival->log_weight;
     if (!by_bayes) return;
     reasons->predictors[1] = (scores[best] - rival_score) / 2 - reasons->predictors[0];
-    add_evidence(model, reached, answer, row, 0, 1, reasons->features);
-    add_evidence(model, reached, rival, row, 0, -1, reasons->features);
+    add_evidence(model, reached, answer, row, 1, reasons->features);
+    add_evidence(model, reached, rival, row, -1, reasons->features);
 }

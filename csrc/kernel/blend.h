@@ -2,7 +2,6 @@
  * a softmax across classes serves all the predictors at once. Scores are in bits. */
 #include "../compact.h"
 
-#define LANE_CONSTANTS(...) v_load((const float[LANES]){__VA_ARGS__})
 #define ABSENT_SCORE -1e4f
 #define NO_DISTANCE 1e9f
 
@@ -78,7 +77,6 @@ INLINE vf linear_terms(shape form, const float *weights, prepared in) {
 /* A model's constants for the length of a block. */
 typedef struct {
     stream *whole;
-    const categories *known;
     uint32_t n_classes, width, capacity;
     float softening;  /* added to distances, so that near rows are not infinitely near */
     float background; /* nearness that every class has, so that far rows alone decide nothing */
@@ -90,13 +88,9 @@ INLINE blender blender_for(const eht_model *model) {
     uint32_t n_bytes = MIN(form->n_numbers, form->gaussian * LANES) + form->groups -
                        form->gaussian + form->n_nominals;
     float softening = 3 + 0.5f * n_bytes, far = softening / (softening + 30 + 20.0f * n_bytes);
-    return (blender){whole,
-                     &model->encoder.categories,
-                     model->encoder.schema.n_classes,
-                     linear_width(form),
-                     leaf_capacity(form),
-                     softening,
-                     (far * far) * (far * far)};
+    return (blender){
+        whole,     model->encoder.schema.n_classes, linear_width(form), leaf_capacity(form),
+        softening, (far * far) * (far * far)};
 }
 
 typedef struct {
@@ -148,12 +142,11 @@ INLINE void consult_leaf(const blender *with, shape form, const leaf *reached, p
  * that the latest labels say nothing about. */
 static void consult_bayes(const blender *with, const float *row, opinion *view) {
     const leaf *all = with->whole->bayes;
-    for (uint32_t c = 0; c < with->n_classes; c++) {
-        const class_entry *entry = leaf_entry(all, c);
-        float half_bits = v_sum(numbers_likelihood(all->shape, entry, row, 0)) +
-                          nominals_likelihood(with->known, all->shape, entry, row);
-        view->scores[c][STREAM_BAYES] = half_bits / 2;
-    }
+    choices chosen;
+    read_choices(all->shape, row, &chosen);
+    for (uint32_t c = 0; c < with->n_classes; c++)
+        view->scores[c][STREAM_BAYES] =
+            v_sum(likelihood(all->shape, leaf_entry(all, c), row, &chosen)) / 2;
 }
 
 INLINE void consult(const blender *with, shape form, const leaf *reached, prepared in,

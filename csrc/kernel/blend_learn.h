@@ -161,6 +161,7 @@ INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers 
         for (uint32_t end = route(self, rows, i, exits); i < end;) {
             const step *now = &in.steps[i];
             prepared row = prepared_row(form, block_row(&in, i++));
+            block_prefetch(&in, now);
             uint32_t index = *exit++ - LEAF_EXIT;
             consult(&with, form, self->leaves[index].leaf, row, now->label, &view);
             if (now->answer != NO_ANSWER) answer(&with, &view, row.row, &out, now->answer);

@@ -32,10 +32,12 @@ INLINE bool visit(tree *self, const predictor *kind, shape form, uint32_t index,
     bool by_bayes = scored & (reached->bayes_lead >= 0);
     verdict result = {0, n_classes};
     float best = -INFINITY;
+    choices chosen;
+    if (scored) read_choices(form, row, &chosen);
     const class_entry *entry = leaf_entry(reached, 0);
     for (uint32_t k = 0; k < n_classes; k++) {
         result.taught = entry->label == now->label ? k : result.taught;
-        float score = scored ? bayes_score(&rules->encoder->categories, form, entry, row) : 0;
+        float score = scored ? bayes_score(form, entry, row, &chosen) : 0;
         result.best += (k - result.best) & -(uint32_t)(score > best);
         best = MAX(score, best);
         uint32_t counted = bits_of(2 * entry->log_weight);
@@ -107,7 +109,8 @@ static void run_member(eht_model *model, uint32_t index, const block *rows, cons
     tree *back = model->n_trees > config->n_trees ? front + config->n_trees : NULL;
     vf rounder = v_set((float)(1u << (31 - __builtin_clz(config->n_trees))));
     for (uint32_t first = 0; first < rows->count && !front->memory.failed;) {
-        block stretch = {rows->steps + first, block_row(rows, first), 0, rows->stride, rows->gaps};
+        block stretch = {
+            rows->steps + first, block_row(rows, first), 0, rows->stride, rows->gaps, 0};
         float given[REVIEW_ROWS], drawn[REVIEW_ROWS];
         uint32_t count = 0, labelled = 0, due = REVIEW_ROWS - one->unreviewed;
         uint64_t random = one->random;

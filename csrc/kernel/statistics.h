@@ -106,14 +106,9 @@ INLINE bool learn_at_leaf(tree *self, const predictor *kind, shape form, uint32_
 
 /* Likelihoods are in half-bits, 2 log2 p, less a constant that all classes share. */
 
-INLINE vf squared_distance(const gaussians *group, vf x) {
+INLINE vf gaussian_likelihood(const gaussians *group, vf x) {
     vf distance = v_sub(x, v_load(group->mean));
-    return v_mul(v_mul(distance, distance), v_load(group->precision));
-}
-
-INLINE vf gaussian_likelihood(const gaussians *group, vf x, float cap) {
-    vf distance = squared_distance(group, x);
-    if (cap) distance = v_min(distance, v_set(cap));
+    distance = v_mul(v_mul(distance, distance), v_load(group->precision));
     return v_keep(v_present(x), v_sub(v_load(group->log_precision), distance));
 }
 
@@ -132,43 +127,78 @@ INLINE vf binary_probability(laplace rule, const float *ones, vf x) {
     return v_min(v_abs(v_add(v_mul_add(v_load(ones), rule.scale, rule.offset), x)), v_set(1));
 }
 
-INLINE vf numbers_likelihood(shape form, const class_entry *entry, const float *row, float cap) {
-    enum { GROUPS_PER_LOG = 6 };
-    vf sum =
-        form.gaussian ? gaussian_likelihood(entry_gaussians(entry), v_load(row), cap) : v_zero();
-    for (size_t group = 1; group < form.gaussian; group++)
-        sum = v_add(sum, gaussian_likelihood(entry_gaussians(entry) + group,
-                                             v_load(row + group * LANES), cap));
-    if (form.groups == form.gaussian) return sum;
-    laplace rule = laplace_for(entry);
-    const float *ones = entry_counters(entry, form.gaussian);
-    for (size_t group = form.gaussian; group < form.groups;) {
+enum { FACTORS_PER_LOG = 6 };
+
+INLINE vf add_counted(vf sum, laplace rule, const float *ones, const float *row, size_t groups) {
+    for (size_t at = 0; at < groups * LANES;) {
         vf product = v_set(1);
-        for (size_t end = MIN(group + GROUPS_PER_LOG, form.groups); group < end; group++) {
-            product = v_mul(product, binary_probability(rule, ones, v_load(row + group * LANES)));
-            ones += LANES;
-        }
+        for (size_t end = MIN(at + FACTORS_PER_LOG * LANES, groups * LANES); at < end; at += LANES)
+            product = v_mul(product, binary_probability(rule, ones + at, v_load(row + at)));
         sum = v_mul_add(v_rough_log2(product), v_set(2), sum);
     }
     return sum;
 }
 
-INLINE float category_probability(const categories *known, const float *counts, float mass,
-                                  int32_t number) {
-    float n_values = known->n_values[known->list[number].nominal];
-    return MAX((counts[number] + CATEGORY_PRIOR) / (mass + CATEGORY_PRIOR * n_values), 0x1p-20f);
+/* A category's probability is count * scale + base, floored as above. */
+typedef struct {
+    float scale, base;
+} smoothing;
+
+INLINE smoothing smoothing_for(const class_entry *entry) {
+    float scale = 1 / (entry->mass + 1);
+    return (smoothing){scale, MAX(CATEGORY_PRIOR * scale, 0x1p-18f)};
 }
 
-INLINE float nominals_likelihood(const categories *known, shape form, const class_entry *entry,
-                                 const float *row) {
-    const float *counts = entry_categories(entry, &form);
-    float sum = 0, product = 1;
+/* A row's categories, readied once for all classes. Where there are few categories to a nominal,
+ * they are spread out as 1s among NaNs and scored as binary features are. */
+typedef struct {
+    uint32_t count; /* of `numbers`; 0 if spread */
+    uint32_t groups;
+    union {
+        uint16_t numbers[EHT_MAX_NOMINALS];
+        float spread[32 * LANES];
+    };
+} choices;
+
+INLINE void read_choices(shape form, const float *row, choices *chosen) {
+    uint32_t count = chosen->count = chosen->groups = 0;
+    if (!form.n_nominals) return;
+    bool spread = form.category_groups < MIN(form.n_nominals, 32);
+    chosen->groups = spread ? form.category_groups : 0;
+    for (size_t group = 0; group < chosen->groups; group++)
+        v_store(chosen->spread + group * LANES, v_set(NAN));
     for (ptrdiff_t j = 1; j <= form.n_nominals; j++) {
-        if (row[-j] >= 0)
-            product *= category_probability(known, counts, entry->mass, (int32_t)row[-j]);
-        if (j % 6 && j < form.n_nominals) continue;
-        sum += rough_log2_of(product);
-        product = 1;
+        if (!(row[-j] >= 0)) continue;
+        if (spread)
+            chosen->spread[(int32_t)row[-j]] = 1;
+        else
+            chosen->numbers[count++] = (uint16_t)row[-j];
     }
-    return 2 * sum;
+    chosen->count = count;
+}
+
+/* Its lanes sum to the row's likelihood under a class. */
+INLINE vf likelihood(shape form, const class_entry *entry, const float *row,
+                     const choices *chosen) {
+    vf sum = form.gaussian ? gaussian_likelihood(entry_gaussians(entry), v_load(row)) : v_zero();
+    for (size_t group = 1; group < form.gaussian; group++)
+        sum = v_add(
+            sum, gaussian_likelihood(entry_gaussians(entry) + group, v_load(row + group * LANES)));
+    const float *counters = entry_counters(entry, form.gaussian);
+    if (form.groups > form.gaussian)
+        sum = add_counted(sum, laplace_for(entry), counters, row + form.gaussian * LANES,
+                          form.groups - form.gaussian);
+    if (!form.n_nominals) return sum;
+    counters += (form.groups - form.gaussian) * LANES;
+    smoothing rule = smoothing_for(entry);
+    if (chosen->groups)
+        return add_counted(sum, (laplace){v_set(rule.scale), v_set(rule.base - 1)}, counters,
+                           chosen->spread, chosen->groups);
+    for (uint32_t i = 0; i < chosen->count;) {
+        float product = 1;
+        for (uint32_t end = MIN(i + FACTORS_PER_LOG, chosen->count); i < end; i++)
+            product *= counters[chosen->numbers[i]] * rule.scale + rule.base;
+        sum = v_mul_add(v_rough_log2(v_set(product)), v_set(2.0f / LANES), sum);
+    }
+    return sum;
 }

@@ -48,17 +48,16 @@ static PyObject *new_codes(Py_ssize_t count) {
     return PyByteArray_FromStringAndSize(NULL, count * 4);
 }
 
-/* factorize_bytes(items, item size): items are equal if their bytes are. */
+/* factorize_bytes(address, count, item size): items are equal if their bytes are. */
 PyObject *factorize_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyObject *items;
-    Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "Sn", &items, &size)) return NULL;
-    Py_ssize_t count = size > 0 ? PyBytes_Size(items) / size : 0;
+    unsigned long long address;
+    Py_ssize_t count, size;
+    if (!PyArg_ParseTuple(arguments, "Knn", &address, &count, &size)) return NULL;
     PyObject *codes = new_codes(count), *result = NULL;
     if (!codes) return NULL;
     char *distinct = malloc(count * size + 1); /* only the pages used become resident */
 #define NUMBER(bytes)                                                                              \
-    number_items(PyBytes_AsString(items), count, bytes, (int32_t *)PyByteArray_AsString(codes),    \
+    number_items((char *)(uintptr_t)address, count, bytes, (int32_t *)PyByteArray_AsString(codes), \
                  distinct)
     int32_t found = !distinct ? -1 : size == 8 ? NUMBER(8) : size == 4 ? NUMBER(4) : NUMBER(size);
     result = found < 0

@@ -1,5 +1,7 @@
 /* Functions written once over the vocabulary. */
 
+#define LANE_CONSTANTS(...) v_load((const float[LANES]){__VA_ARGS__})
+
 INLINE vf v_zero(void) { return v_set(0); }
 INLINE vmask v_present(vf x) { return v_equal(x, x); }
 INLINE vf v_mul_add(vf a, vf b, vf c) { return v_add(v_mul(a, b), c); }

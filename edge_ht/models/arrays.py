@@ -16,6 +16,7 @@ from edge_ht.models.table import Labels, Outcome, Table
 
 _NUMBER_KINDS = "biuf"
 _TEXT_KINDS = "OUT"
+_PIECE = 1 << 13  # rows; take() widens its indexes, and this many stay in the cache
 
 
 def _factorize(items: NDArray[Any] | list[Any]) -> tuple[NDArray[np.int32], list[Any]]:
@@ -24,7 +25,9 @@ def _factorize(items: NDArray[Any] | list[Any]) -> tuple[NDArray[np.int32], list
         objects = tuple(items if isinstance(items, list) else items.tolist())
         codes, distinct = _rows.factorize_objects(objects)
     else:
-        codes, packed = _rows.factorize_bytes(items.tobytes(), items.itemsize)
+        items = np.ascontiguousarray(items)
+        address = items.__array_interface__["data"][0]
+        codes, packed = _rows.factorize_bytes(address, len(items), items.itemsize)
         distinct = np.frombuffer(packed, items.dtype).tolist()
     return np.frombuffer(codes, np.int32), distinct
 
@@ -227,7 +230,11 @@ def label_array(labels: list[Name]) -> NDArray[Any]:
 def predicted_labels(outcome: Outcome, labels: list[Name], masked: bool) -> NDArray[Any]:
     """The mask covers the rows that were answered before any label was learned."""
     codes = np.asarray(outcome.codes)
-    predicted = (label_array(labels) if labels else np.array([None])).take(codes, mode="clip")
+    known = label_array(labels) if labels else np.array([None])
+    predicted = np.empty(len(codes), known.dtype)
+    for start in range(0, len(codes), _PIECE):
+        piece = slice(start, start + _PIECE)
+        known.take(codes[piece], mode="clip", out=predicted[piece])
     return np.ma.MaskedArray(predicted, codes < 0) if masked else predicted
 
 
