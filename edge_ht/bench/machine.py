@@ -7,6 +7,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from edge_ht.energy.boards import detect_board
 from edge_ht.energy.sensors import hwmon_devices, read_int, read_name, vcgencmd
 
@@ -37,14 +39,10 @@ def cpu_name(root: Path = Path("/")) -> str:
 
 def usable_cores() -> int:
     """Power modes and containers take cores away."""
-    import psutil
-
     return len(psutil.Process().cpu_affinity())
 
 
 def describe(root: Path = Path("/")) -> dict[str, Any]:
-    import psutil
-
     board = read_name(root / "proc/device-tree/model").strip("\0")
     frequency = root / "sys/devices/system/cpu/cpu0/cpufreq"
     kilohertz = read_name(frequency / "scaling_max_freq")

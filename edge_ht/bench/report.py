@@ -5,6 +5,7 @@ from statistics import median
 from typing import Any
 
 Rows = list[list[str]]
+DISTURBING_LOAD = 0.1
 
 
 def figure(value: float | None) -> str:
@@ -27,6 +28,8 @@ def facts(results: dict[str, Any]) -> dict[str, str]:
     clock = f" at up to {machine['max_mhz']} MHz" if machine["max_mhz"] else ""
     kind = f"measured by {energy['source']}" if energy["measured"] else "ESTIMATED, not measured"
     problem = {"Meter problem": energy["problem"]} if energy["problem"] else {}
+    load = results["other_load"]
+    warning = ", which disturbs these figures" if load > DISTURBING_LOAD else ""
     return {
         "Board": machine["board"] or "not named",
         "CPU": f"{machine['cores']} x {machine['cpu']}{clock}",
@@ -38,6 +41,7 @@ def facts(results: dict[str, Any]) -> dict[str, str]:
         "Energy": f"{kind}; covers {energy['covers']}",
         **problem,
         "Idle power": f"{figure(energy['idle_watts'])} W",
+        "Other load": f"{load:.0%} of the CPU{warning}",
         "Temperature": "{start:.0f} °C at the start, {peak:.0f} °C at most".format(**celsius)
         if celsius
         else "not reported",
@@ -76,8 +80,8 @@ def tables(results: dict[str, Any]) -> Iterator[tuple[str, Rows]]:
     rows = [
         [model["name"], figure(scalar), figure(vector), f"{vector / scalar:.1f}x"]
         for model in models
-        for scalar, vector in [(model["scalar_rows_per_s"], model["rows_per_s"])]
-        if scalar
+        if model["rows_per_s_by_kernel"]
+        for scalar, vector in [model["rows_per_s_by_kernel"].values()]
     ]
     if rows:
         yield "Rows/s by kernel", [["Model", "scalar", results["simd"], "Gain"], *rows]

@@ -1,6 +1,5 @@
 """Runs the whole benchmark and gathers its results."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import median
@@ -8,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import psutil
 from tqdm import tqdm
 
 from edge_ht import __version__
@@ -23,6 +23,7 @@ RIVER_CELLS = 1_000_000  # River needs its rows as dicts, which take about 100 b
 # fit a slot, and one for its latency.
 MODEL_SLOTS = REPEATS + 2
 IDLE_SLOTS = 2
+KERNEL_SLOTS = 1.5
 LONGEST_SLOT_SHARE = 0.05  # of the whole time, so that a run of one model is short
 
 Maker = Callable[[], passes.Learner]
@@ -65,10 +66,11 @@ class Suite:
         self._forests = [kind for kind in kinds if "n_threads" in self._models[kind].get_params()]
         self._river, self._river_rows = river_models(workload) if river else ({}, 0)
         slots = IDLE_SLOTS + (len(kinds) + len(self._river)) * MODEL_SLOTS
-        slots += len(kinds) * (simd() != "scalar") + len(self._forests) * len(thread_counts()[1:])
-        self._slot = seconds * min(1 / slots, LONGEST_SLOT_SHARE)
+        slots += len(self._forests) * len(thread_counts()[1:])
+        total = slots + len(kinds) * KERNEL_SLOTS * (simd() != "scalar")
+        self._slot = seconds * min(1 / total, LONGEST_SLOT_SHARE)
         self._progress = tqdm(
-            total=slots, leave=False, disable=None, bar_format="{desc:24} {bar} {elapsed}"
+            total=total, leave=False, disable=None, bar_format="{desc:24} {bar} {elapsed}"
         )
         self._temperatures: list[float] = []
         self._throttling: set[str] | None = None
@@ -76,7 +78,7 @@ class Suite:
 
     def run(self) -> dict[str, Any]:
         with self._progress:
-            idle = self._measure_idle()
+            idle, other_load = self._measure_idle()
             models = [self._measure_ours(kind) for kind in self._models]
             for name, make in self._river.items():
                 models.append(self._measure(name, make, self._river_rows))
@@ -100,6 +102,7 @@ class Suite:
                 "problem": meter["problem"],
                 "idle_watts": idle,
             },
+            "other_load": other_load,
             "repeats": REPEATS,
             "celsius": {"start": temperatures[0], "peak": max(temperatures)}
             if temperatures
@@ -114,10 +117,11 @@ class Suite:
         if (causes := machine.throttling()) is not None:
             self._throttling = {*(self._throttling or ()), *causes}
 
-    def _measure_idle(self) -> float:
+    def _measure_idle(self) -> tuple[float, float]:
+        """The watts at rest, and the share of the CPU that other programs took meanwhile."""
         self._progress.set_description_str("idle power")
         with EnergyMeter(self._energy) as meter:
-            time.sleep(IDLE_SLOTS * self._slot)
+            busy = psutil.cpu_percent(interval=IDLE_SLOTS * self._slot) / 100
         self._check_health()
         self._progress.update(IDLE_SLOTS)
         idle = meter.report()
@@ -125,19 +129,15 @@ class Suite:
             self._energy = msgspec.structs.replace(
                 self._energy, idle_watts=idle["watts"], full_watts=None
             )
-        return idle["watts"]
+        return idle["watts"], busy
 
     def _measure_ours(self, kind: str) -> dict[str, Any]:
         make = partial(passes.Ours, self._workload, kind)
         if kind in self._forests:
             make = partial(make, n_threads=1)
         result = self._measure(type(self._models[kind]).__name__, make, self._workload.rows)
-        if (kernel := simd()) != "scalar":
-            use_simd("scalar")
-            try:
-                result["scalar_rows_per_s"] = self._rate(make, result["rows"])
-            finally:
-                use_simd(kernel)
+        if simd() != "scalar":
+            result["rows_per_s_by_kernel"] = self._compare_kernels(make)
         if kind in self._forests:
             result["rows_per_s_by_threads"] = {1: result["rows_per_s"]} | {
                 count: self._rate(partial(make, n_threads=count), result["rows"])
@@ -145,9 +145,21 @@ class Suite:
             }
         return result
 
-    def _rate(self, make: Maker, rows: int) -> float:
-        total = passes.repeat(make, rows, self._slot)
-        self._progress.update()
+    def _compare_kernels(self, make: Maker) -> dict[str, float]:
+        """Both run the rows that the slower one can afford."""
+        vector = simd()
+        use_simd("scalar")
+        try:
+            rows = passes.one_pass(make(), self._workload.rows, self._slot / 2).rows
+            scalar = self._rate(make, rows, slots=0.5)
+        finally:
+            use_simd(vector)
+        self._progress.update(0.5)
+        return {"scalar": scalar, vector: self._rate(make, rows, slots=0.5)}
+
+    def _rate(self, make: Maker, rows: int, slots: float = 1) -> float:
+        total = passes.repeat(make, rows, slots * self._slot)
+        self._progress.update(slots)
         return total.rows / total.seconds
 
     def _measure(self, name: str, make: Maker, most_rows: int) -> dict[str, Any]:
@@ -183,6 +195,6 @@ class Suite:
             "joules_per_million_rows": median(joules),
             "joules_per_million_rows_runs": joules,
             "joules_per_million_rows_above_idle": median(above_idle) if above_idle else None,
-            "scalar_rows_per_s": None,
+            "rows_per_s_by_kernel": None,
             "rows_per_s_by_threads": None,
         }

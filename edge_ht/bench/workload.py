@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,4 +80,4 @@ def from_file(reader: Reader) -> Workload:
     values = np.array([row + [math.nan] * (len(slots) - len(row)) for row in rows], np.float64)
     table = Table(values, [name for name, _ in slots], {j: list(w) for j, w in words.items()})
     labels = Labels(np.array(codes, np.int32), list(classes))
-    return Workload(reader.name, table, labels, reader.nominal)
+    return Workload(Path(reader.name).name, table, labels, reader.nominal)

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--no-river", action="store_true", help="leave River out, if installed")
     parser.add_argument(
-        "--seconds", type=float, default=40.0, help="most time to measure for (default: 40)"
+        "--seconds", type=float, default=40.0, help="time for all the measurements (default: 40)"
     )
     parser.add_argument(
         "--energy",

@@ -29,7 +29,7 @@ def test_every_model_is_measured(capsys):
         assert len(model["rows_per_s_runs"]) == results["repeats"] > 1
         assert 0 < model["latency_us"]["median"] <= model["latency_us"]["p99"]
         assert model["joules_per_million_rows"] > model["joules_per_million_rows_above_idle"] >= 0
-        assert (model["scalar_rows_per_s"] is None) == (kernel == "scalar")
+        assert set(model["rows_per_s_by_kernel"] or ["scalar"]) == {"scalar", kernel}
         assert bool(model["rows_per_s_by_threads"]) == ("n_threads" in create(kind).get_params())
 
 

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -275,3 +276,9 @@ def test_a_wrong_configuration_names_its_cause(table, cause):
         msgspec.convert(table, EnergyConfig)
     with pytest.raises(InputError, match=cause):
         EnergyConfig(**table)
+
+
+def test_the_manuals_example(capsys):
+    page = (Path(__file__).parents[2] / "docs/boards.md").read_text()
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert float(capsys.readouterr().out.split()[0]) > 0
