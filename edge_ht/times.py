@@ -61,9 +61,10 @@ def parse_time(value: object, day_first: bool | None = None) -> float | None:
             return None
     if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e20:
         return None
-    while abs(value) >= 1e11:  # as seconds, the year 5138
-        value /= 1000
-    return float(value)
+    unit = 1
+    while abs(value) >= 1e11 * unit:  # as seconds, the year 5138
+        unit *= 1000
+    return value / unit
 
 
 def _moment(parts: dict[str, str], day_first: bool | None) -> float | None:

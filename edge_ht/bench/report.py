@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 from typing import Any
 
+from edge_ht.display import aligned
+
 Rows = list[list[str]]
 DISTURBING_LOAD = 0.1
 
@@ -95,11 +97,6 @@ def tables(results: dict[str, Any]) -> Iterator[tuple[str, Rows]]:
         yield "Scaling with threads", [["Model", "Threads", "Rows/s", "Gain"], *rows]
 
 
-def _aligned(rows: Rows) -> Rows:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows]
-
-
 def markdown_table(rows: Rows) -> str:
     header, *body = rows
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *body]
@@ -112,7 +109,7 @@ def _page(results: dict[str, Any], head: str, show: Callable[[str, Rows], str]) 
 
 def as_text(results: dict[str, Any]) -> str:
     def show(title: str, rows: Rows) -> str:
-        return "\n".join([title, *("  " + "  ".join(row) for row in _aligned(rows))])
+        return "\n".join([title, *(f"  {line}" for line in aligned(rows))])
 
     head = "\n".join(f"{name:14}{text}" for name, text in facts(results).items())
     return _page(results, head, show)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge_ht.cli.file_options import add_file_options, file_options
+from edge_ht.display import listed
 from edge_ht.errors import InputError
 from edge_ht.evaluation.prequential import DEFAULT_WINDOW, Evaluation
 from edge_ht.evaluation.progress import Progress
 from edge_ht.files import Reader
-from edge_ht.files.columns import listed
 from edge_ht.models import DEFAULT_TYPE, MODEL_TYPES, create
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
+from edge_ht.atomic import open_atomically
 from edge_ht.cli._daemon import add_common
 from edge_ht.daemon import access
 from edge_ht.daemon.admin import model_key
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> None:
         if arguments.path == "-":
             _write_csv(sys.stdout, header, rows)
             return
-        with path.open("w", encoding="utf-8", newline="") as file:
+        with open_atomically(path, "w", encoding="utf-8", newline="") as file:
             if path.suffix in (".jsonl", ".ndjson"):
                 file.writelines(json.dumps(row) + "\n" for row in rows)
             else:
@@ -79,7 +80,7 @@ def _rows(config: Config, store: Store, only: str | None) -> Iterator[dict[str, 
                 yield {**row, label: lesson.label}
 
 
-def _write_csv(file: TextIO, header: list[str], rows: Iterator[dict[str, Any]]) -> None:
+def _write_csv(file: IO[str], header: list[str], rows: Iterator[dict[str, Any]]) -> None:
     from edge_ht.files import spreadsheet_text
 
     def cell(value: object) -> object:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from edge_ht.display import listed, shown
 from edge_ht.errors import InputError
 from edge_ht.models import Model, drawing, load
-from edge_ht.models.inspection import feature_text, shown
-
-SHOWN_NAMES = 12
+from edge_ht.models.inspection import feature_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,7 +82,7 @@ def _row(model: Model, text: str) -> dict[Any, Any]:
         raise InputError(f"--explain: the row cannot be read: {error}") from None
     known = {str(name): name for name in model.feature_names}
     if row and known and known.keys().isdisjoint(row):
-        features = _listed([feature_text(name) for name in known.values()])
+        features = listed([feature_text(name) for name in known.values()])
         raise InputError(f"--explain: the row has none of the model's features: {features}")
     return {known[name]: value for name, value in row.items() if name in known}
 
@@ -112,17 +111,12 @@ def _report(model: Model, tree: int) -> dict[str, Any]:
     return {**report, "nodes": nodes}
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - SHOWN_NAMES:,} more" if len(names) > SHOWN_NAMES else ""
-    return (", ".join(names[:SHOWN_NAMES]) or "none") + more
-
-
 def _heading(model: Model, report: dict[str, Any]) -> Iterator[str]:
     yield f"model     {shown(repr(model))}"
     yield f"learned   {report['rows_learned']:,} rows"
     yield f"memory    {report['model_bytes']:,} of {int(model.max_bytes):,} bytes"
-    yield f"labels    {_listed([shown(label) for label in report['labels']])}"
-    yield f"features  {_listed([feature_text(name) for name in report['features']])}"
+    yield f"labels    {listed(report['labels'])}"
+    yield f"features  {listed([feature_text(name) for name in report['features']])}"
     if report["trees"] > 1:
         yield f"tree      {report['tree']}, of 0 to {report['trees'] - 1}; --tree chooses another"
     states = ", ".join(f"{n:,} {state}" for state, n in report.get("leaf_states", {}).items())

@@ -2,15 +2,16 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from typing import TextIO
 
 import numpy as np
 
 from edge_ht.cli.file_options import add_file_options, file_options
+from edge_ht.display import listed
 from edge_ht.errors import InputError
 from edge_ht.files import Reader
-from edge_ht.files.columns import listed
 from edge_ht.files.writer import STEPS, CsvWriter, JsonLinesWriter
 from edge_ht.models import Model, Table, load
 
@@ -35,7 +36,17 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _absent(model: Model, reader: Reader) -> list[str]:
-    return [name for name in map(str, model.feature_names) if name not in reader.columns.all]
+    present = set(_as_taught(model, list(reader.columns.all)))
+    return [name for name in map(str, model.feature_names) if name not in present]
+
+
+def _as_taught(model: Model, names: Sequence[str]) -> list[str]:
+    """A column "CO2" stands for the feature "co2", unless either name has its exact match."""
+    features = set(map(str, model.feature_names))
+    unmatched = {name.casefold(): name for name in sorted(features.difference(names))}
+    others = sorted(set(names) - features)
+    taught = {name: unmatched.pop(name.casefold(), name) for name in others}
+    return [taught.get(name, name) for name in names]
 
 
 def _writer(model: Model, reader: Reader, output: TextIO) -> CsvWriter | JsonLinesWriter:
@@ -51,10 +62,13 @@ def _writer(model: Model, reader: Reader, output: TextIO) -> CsvWriter | JsonLin
 
 def _label(model: Model, reader: Reader, output: TextIO) -> None:
     labels, writer = [str(label) for label in model.labels], None
+    columns: Sequence[str] | None = None
     with closing(reader.blocks(written=True)) as blocks:
         for block in blocks:
             writer = writer or _writer(model, reader, output)
-            table = Table(block.values, block.names, block.words, block.coded)
+            if block.names is not columns:
+                columns, names = block.names, _as_taught(model, block.names)
+            table = Table(block.values, names, block.words, block.coded)
             outcome = model.run(table, proba=True)
             best = np.asarray(outcome.probabilities).reshape(-1, outcome.stride).max(axis=1)
             confidences = np.rint(STEPS * best).astype(int).tolist()

@@ -10,6 +10,7 @@ from edge_ht.daemon import control
 from edge_ht.daemon.config import load_config
 from edge_ht.daemon.report import key_figures, stopped_report
 from edge_ht.daemon.store import Store
+from edge_ht.display import shown
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,7 +42,7 @@ def _lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
             "{accuracy:.1%} of the last {rows_scored:,} labels (majority {majority_accuracy:.1%}, "
             "repeating the last label {repeat_accuracy:.1%})".format(**report),
         )
-        yield "recall", _listed(report["recall"], ".1%")
+        yield "recall", _figures(report["recall"], ".1%")
     if "key" not in report:
         yield from _daemon_lines(report)
 
@@ -53,15 +54,18 @@ def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         answered += f", median latency {latency:.2f} ms"
     yield "answered", answered
     counts = ("received", "processed", "queued", "rejected", "dropped")
-    yield "messages", _listed({name: report[name] for name in counts}, ",")
+    yield "messages", _figures({name: report[name] for name in counts}, ",")
     if report["rejected"]:
-        yield "rejected", _listed(report["rejected_by_reason"], ",")
+        yield "rejected", _figures(report["rejected_by_reason"], ",")
     if any(report["labels"].values()) or report.get("rows_waiting"):
-        yield "labels", _listed({"waiting": report.get("rows_waiting", 0), **report["labels"]}, ",")
+        yield (
+            "labels",
+            _figures({"waiting": report.get("rows_waiting", 0), **report["labels"]}, ","),
+        )
     if report["rows_trimmed"]:
         yield "trimmed", f"{_rows(report['rows_trimmed'])} had new fields with no room in the model"
     if left_out := report.get("left_out"):
-        yield "left out", ", ".join(f"{_shown(name)} ({why})" for name, why in left_out.items())
+        yield "left out", ", ".join(f"{shown(name)} ({why})" for name, why in left_out.items())
     if report["drifts"]:
         yield "drifts", f"{report['drifts']:,}"
     energy = report["energy"]
@@ -78,17 +82,12 @@ def _daemon_lines(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if report.get("keys"):
         yield "keys", f"{report['keys']:,}"
     for row in report.get("worst_keys", ()):
-        yield "worst", f"{_shown(row['key'])}: {row['accuracy']:.1%} of {row['rows_scored']:,}"
+        yield "worst", f"{shown(row['key'])}: {row['accuracy']:.1%} of {row['rows_scored']:,}"
 
 
 def _rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
 
-def _listed(figures: dict[str, Any], style: str) -> str:
-    return ", ".join(f"{_shown(name)} {figure:{style}}" for name, figure in figures.items())
-
-
-def _shown(text: str) -> str:
-    """Keys and labels come from the network, and must not steer the terminal."""
-    return text if text.isprintable() else repr(text)
+def _figures(figures: dict[str, Any], style: str) -> str:
+    return ", ".join(f"{shown(name)} {figure:{style}}" for name, figure in figures.items())

@@ -10,6 +10,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from edge_ht.atomic import replacing
 from edge_ht.errors import EdgeHTError
 
 logger = logging.getLogger(__name__)
@@ -195,22 +196,11 @@ def _explained(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft that becomes `path` whole or not at all, even in a power cut."""
+    """Yields a draft of `path`. Its name is fixed, so crashes leave at most one behind."""
     draft = path.with_suffix(".draft")
     draft.unlink(missing_ok=True)
     try:
-        yield draft
-        _sync(draft)
-        draft.rename(path)
-        _sync(path.parent)
+        with replacing(path, draft):
+            yield draft
     except (OSError, sqlite3.OperationalError) as error:
-        draft.unlink(missing_ok=True)
         raise StoreError(f"cannot write {path}: {error}") from None
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

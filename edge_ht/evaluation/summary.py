@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from edge_ht.display import aligned, listed, shown
 from edge_ht.evaluation.prequential import Report
-from edge_ht.files.columns import listed
+from edge_ht.values import ID, TIMESTAMP
 
 _WIDTH = 100
 _INDENT = 11
@@ -70,11 +71,14 @@ def _reading(report: Report) -> list[str]:
             facts.append(
                 f"header on line {file['header_line']}" if file["header_line"] else "no header"
             )
-    label = f"{listed([file['label']])}: {listed(report['class_rows'])}"
+    label = f"{shown(file['label'])}: {listed(report['class_rows'])}"
     if unlabelled := rows - report["rows_scored"]:
         label += f" ({unlabelled:,} of the rows have none: predicted, not learned)"
     features = _grouped(file["features"]).items()
     left_out = _grouped(file["left_out"]).items()
+    notes = file["notes"].copy()
+    if "time" not in file and {ID, TIMESTAMP} & set(file["left_out"].values()):
+        notes.append("if a column that was left out is a real feature, add --keep COLUMN")
     return [
         _item(
             "file", f"{file['name']}: {', '.join(facts)}, {rows:,} {'row' if rows == 1 else 'rows'}"
@@ -82,19 +86,12 @@ def _reading(report: Report) -> list[str]:
         _item("label", label),
         *_items("features", [f"{_KINDS[k]}: {listed(names)}" for k, names in features] or ["none"]),
         *_items("left out", [f"{listed(names)} ({reason})" for reason, names in left_out]),
-        *_items("note", file["notes"]),
+        *_items("note", notes),
     ]
 
 
 def _percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.2f} %"
-
-
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    ]
 
 
 def _scores(report: Report) -> list[str]:
@@ -108,18 +105,18 @@ def _scores(report: Report) -> list[str]:
         for key, title in _NUMBERS.items()
     ]
     remark = "The baselines get their labels late too; the rules behind kappa-M and kappa-T do not."
-    return _table(rows) + [remark] * bool(report["delay"])
+    return aligned(rows) + [remark] * bool(report["delay"])
 
 
 def _classes(report: Report) -> list[str]:
     confusion: dict[str, dict[str, int]] = report["confusion"]
-    headings = [f"as {listed([label])[:_LONGEST_HEADING]}" for label in confusion]
+    headings = [f"as {shown(label)[:_LONGEST_HEADING]}" for label in confusion]
     rows = [["class", "rows", "recall", *headings, "no answer"]]
     for label, answers in confusion.items():
         total, counts = report["class_rows"][label], [n / report["folds"] for n in answers.values()]
         cells = [f"{count:,.0f}" for count in [*counts, abs(total - sum(counts))]]
-        rows.append([listed([label]), f"{total:,}", _percent(report["recall"][label]), *cells])
-    return _table([row[:3] for row in rows] if len(confusion) > _MOST_CONFUSED_CLASSES else rows)
+        rows.append([shown(label), f"{total:,}", _percent(report["recall"][label]), *cells])
+    return aligned([row[:3] for row in rows] if len(confusion) > _MOST_CONFUSED_CLASSES else rows)
 
 
 def _cost(report: Report) -> list[str]:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from edge_ht.display import listed
 from edge_ht.errors import InputError, LimitError
 from edge_ht.files.layout import check_column_count
 from edge_ht.files.options import MAX_CLASSES, ReadOptions
@@ -82,13 +83,13 @@ class Columns:
         return self.all.get(name) or self._admit(Column(name))
 
     def restrict(self, features: Iterable[str]) -> None:
-        self._only = set(features)
+        self._only = {name.casefold() for name in features}
         for column in self.all.values():
             self._admit(column)
 
     def _admit(self, column: Column) -> Column:
         if self._only is not None:
-            column.kept = column.name in self._only
+            column.kept = column.name.casefold() in self._only
             column.reason = None if column.kept else IGNORED
         self.all[column.name] = column
         return column
@@ -215,7 +216,7 @@ class Columns:
         }
 
     def bad_label(self, fault: str, advice: str = "") -> InputError:
-        others = [name for name in self.all if name != self.label] or ["none"]
+        others = [name for name in self.all if name != self.label]
         return InputError(
             f"{self._file}: the label, {self.label!r}, {fault}, but a label must name a class. "
             f"If another column does, choose it with --label (the others are {listed(others)}); "
@@ -250,9 +251,3 @@ def _is_continuous(classes: list[str], rows: int) -> bool:
     if min(numbers) in (-1, 0, 1) and max(numbers) <= MAX_CLASSES:  # codes for classes
         return False
     return count > min(_MANY_CLASSES, math.sqrt(rows))
-
-
-def listed(names: Iterable[object], most: int = 12) -> str:
-    texts = [str(name) for name in names]
-    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(text if text.isprintable() else repr(text) for text in texts[:most]) + more

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from edge_ht._core import address_of, lib
 from edge_ht._rows import RowPath
+from edge_ht.atomic import open_atomically
 from edge_ht.errors import ModelFileError
 from edge_ht.models import arguments, storage
 from edge_ht.models.engine import Engine
@@ -263,7 +264,8 @@ class Model(RowPath):
             return storage.pack(meta, engine.core_bytes())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.write_atomically(path, self.to_bytes())
+        with open_atomically(path, "wb") as file:
+            file.write(self.to_bytes())
 
     def _restore(self, meta: Mapping[str, Any], core: memoryview) -> None:
         try:

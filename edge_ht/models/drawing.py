@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from edge_ht.models.inspection import condition, shown
+from edge_ht.display import shown
+from edge_ht.models.inspection import condition
 
 Node = Mapping[str, Any]
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edge_ht._core import check, ffi, lib
+from edge_ht.display import shown
 from edge_ht.models.batch import single_row
 from edge_ht.models.engine import Engine
 from edge_ht.models.names import row_value
@@ -49,12 +50,6 @@ def list_nodes(engine: Engine, tree: int) -> list[dict[str, Any]]:
         waiting.append(entry)
         depth += 1
     return nodes
-
-
-def shown(value: Any) -> str:
-    """A user's name, label or word as one line that cannot steer a terminal."""
-    text = str(value)
-    return text if text.isprintable() and text.strip() == text != "" else repr(text)
 
 
 def feature_text(name: Any) -> str:

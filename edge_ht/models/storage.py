@@ -1,12 +1,9 @@
 """The model file: a fixed frame around tagged sections. docs/architecture.md has the layout."""
 
-import contextlib
 import json
-import os
 import struct
 import zlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from edge_ht.errors import ModelFileError
@@ -59,31 +56,3 @@ def unpack(data: bytes) -> tuple[dict[str, Any], memoryview]:
         return dict(json.loads(bytes(sections[b"META"]))), sections[b"CORE"]
     except (KeyError, RecursionError, TypeError, ValueError):
         raise ModelFileError("the model is damaged: a section is missing or unreadable") from None
-
-
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """After a power cut, the path holds either its old contents or the new."""
-    target = Path(path)
-    if target.exists() and not target.is_file():
-        target.write_bytes(data)  # a pipe or a device must not be replaced
-        return
-    target = target.resolve()
-    temporary = target.with_name(f".edge_ht-{os.urandom(6).hex()}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            if target.exists():
-                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-    directory = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from edge_ht.payloads.flatten import BARE_NAME, Row
 from edge_ht.payloads.limits import Limits, Rejected
+from edge_ht.times import parse_time
 
 _KEY = r"(?:[^\\,= \n]|\\.)+"
 _FIELD_VALUE = r'"(?:[^"\\]|\\.)*"|[^", \n]+'
@@ -46,7 +47,7 @@ def _point_row(line: str) -> Row:
         # `temperature value=21` and `humidity value=40` must not share a field.
         row[_unescape(measurement if key == BARE_NAME else key)] = _field_value(value)
     if time:
-        row["timestamp"] = _seconds(int(time))
+        row["timestamp"] = parse_time(int(time))  # a line does not state its precision
     return row
 
 
@@ -61,14 +62,6 @@ def _field_value(text: str) -> object:
         if text.lower() not in _BOOLEANS:
             raise Rejected("invalid line protocol") from None
         return _BOOLEANS[text.lower()]
-
-
-def _seconds(time: int) -> float:
-    """A line does not state its precision. Between 1973 and 5138 its size does."""
-    unit = 1
-    while abs(time) >= 1e11 * unit:
-        unit *= 1000
-    return time / unit
 
 
 def _unescape(text: str) -> str:
