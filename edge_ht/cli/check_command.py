@@ -9,11 +9,14 @@ from typing import Any, Literal
 
 import msgspec
 
+from edge_ht.daemon.compatibility import check_against_store
 from edge_ht.daemon.config import Config, load_config
+from edge_ht.daemon.database import StoreError
+from edge_ht.daemon.learner import starting_model
 from edge_ht.daemon.probe import Heard, Probe
+from edge_ht.daemon.store import Store
 from edge_ht.energy import EnergyMeter
 from edge_ht.errors import EdgeHTError, InputError
-from edge_ht.models import DEFAULT_TYPE, create
 
 _MOST_VALUES_SHOWN = 8
 
@@ -86,10 +89,20 @@ def _state_directory(path: Path) -> Finding:
     return Finding("warning", "state", f"this user cannot write in {nearest}")
 
 
-def _model_and_outputs(config: Config) -> Iterator[Finding]:
-    settings = dict(config.model)
+def _stored_kind(config: Config) -> str | None:
+    """Raises ConfigError where `run` would refuse to start on what is stored."""
     try:
-        model = create(settings.pop("type", DEFAULT_TYPE), **settings)
+        with Store(config.state_path, read_only=True) as store:
+            check_against_store(config, store)
+            stored = store.newest_checkpoints(config.model_per_key)
+    except (StoreError, OSError):
+        return None  # the daemon's own user may get in, and it mends a damaged store
+    return stored[-1].kind if stored else None
+
+
+def _model_and_outputs(config: Config) -> Iterator[Finding]:
+    try:
+        model = starting_model(config, _stored_kind(config))
     except EdgeHTError as error:
         yield Finding("failed", "model", str(error))
     else:

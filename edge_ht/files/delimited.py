@@ -19,6 +19,7 @@ from edge_ht.values import TIMESTAMP, excluded_reason, parse_value
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 100_000
 _JUDGED_VALUES = 5
+_RISING_ROWS = 50  # a real reading may well rise in fewer
 _TEXT_CELLS = 1 << 16  # in a block of rows as text
 _FENCE = rb"```"
 _TOTALS = rb'(?i:"?(?:grand |sub)?(?:totals?|sum|average|mean):?"?\s*[,;|\t])'
@@ -105,8 +106,14 @@ class Delimited:
                 column.reason = next(filter(None, reasons))
             elif attribute.type == "date":
                 column.reason = TIMESTAMP
-            elif self.layout.header_line is None and not attribute.type and self._rises(index):
+            elif self.layout.header_line is None and not attribute.type and self._is_count(index):
                 column.reason = "a counter or a clock"
+            elif len(self._sample[index]) >= _RISING_ROWS and all(self._steps_up(index)):
+                # Only a note: a daemon, which sees one row at a time, would learn from it too.
+                self._notes.append(
+                    f"{column.name!r} rises in each of the first rows; if it is a counter or a "
+                    "clock, leave it out with --ignore"
+                )
         if column.reason:
             return
         if attribute.values:
@@ -119,18 +126,19 @@ class Delimited:
         else:
             self.columns.number_slot(column)
 
-    def _rises(self, index: int) -> bool:
+    def _numbers(self, index: int) -> Iterator[float | str | None]:
+        return (parse_value(cell, self._decimals[index]) for cell in self._sample[index])
+
+    def _steps_up(self, index: int) -> Iterator[bool]:
+        for a, b in pairwise(self._numbers(index)):
+            yield isinstance(a, float) and isinstance(b, float) and a < b
+
+    def _is_count(self, index: int) -> bool:
         """Whether a nameless column is the logger's own count, which only a restart turns back."""
-        cells = self._sample[index]
-        if index > 0 or len(cells) < 20:
+        rows = len(self._sample[index])
+        if index > 0 or rows < 20 or sum(self._steps_up(index)) < 0.9 * rows:
             return False
-        numbers = [parse_value(cell, self._decimals[index]) for cell in cells]
-        rises = sum(
-            isinstance(a, float) and isinstance(b, float) and a < b for a, b in pairwise(numbers)
-        )
-        return rises >= 0.9 * len(cells) and all(
-            n is None or str(n).endswith(".0") for n in numbers
-        )
+        return all(n is None or str(n).endswith(".0") for n in self._numbers(index))
 
     def _value(self, index: int, cell: str, line: int = 0) -> float | str | None:
         try:

@@ -23,6 +23,17 @@ _LABEL_NAMES = ("label", "class", "target")
 _R_ROW = re.compile(rb'"\d+"[,;\t ].*[,;\t ][-.\d]')  # a quoted row number, and a bare value
 _UNIT_CELL = rf"[\[(].*[\])]|{UNIT}"
 
+# Console output that would pass for CSV: a row's shape, its fault, and what sed must remove.
+_CAPTURES = (
+    (r'[^{"]+\{\s*".*\}', "text before a JSON object", "^[^{]*//"),
+    (r"[0-9:.]{8,12} -> .*", "the Arduino monitor's time first", "^[0-9:.]* -> //"),
+    (
+        r"(?:[^,;\t]*[,;\t])? ?[A-Za-z_]\w*[:=] ?-?[0-9.]+[,;\t ]+[A-Za-z_]\w*[:=].*",
+        "a name before each value",
+        "[A-Za-z_][A-Za-z0-9_]*[:=] *//g",
+    ),
+)
+
 
 class _Record(NamedTuple):
     cells: list[str]
@@ -65,6 +76,7 @@ def read_csv_head(source: Source, options: ReadOptions) -> Layout:
         raise InputError(f"{source.name} is empty")
     table = _Table(records)
     if options.header is None:
+        _refuse_capture(lines, source.name)
         header, first = _find_header(records, table)
     else:
         header, first = (records[0], 1) if options.header else (None, 0)
@@ -84,6 +96,17 @@ def read_csv_head(source: Source, options: ReadOptions) -> Layout:
         layout = Layout(names, separator, written.strip(), source.line + header.start)
     _skip(source, body[0].start)
     return layout
+
+
+def _refuse_capture(lines: list[str], file: str) -> None:
+    """A real table's header has none of these shapes, whatever its rows hold."""
+    judged = [line.strip() for line in lines[:_JUDGED_ROWS] if line.strip()]
+    for shape, fault, removal in _CAPTURES:
+        if all(re.fullmatch(shape, line) for line in judged):
+            raise InputError(
+                f"{file}: each line has {fault}; take that off with "
+                f"`sed 's/{removal}' FILE | edge-ht ... -`, or add --header 0 to keep it"
+            )
 
 
 def _skip(source: Source, lines: int) -> None:

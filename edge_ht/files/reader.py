@@ -45,7 +45,7 @@ class Reader:
         self.columns = self._rows.columns
 
     def choose_features(self, only: Collection[str] | None = None) -> "Reader":
-        """Settles the label and the features, which are those in `only` if that is given."""
+        """Settles the label and the features, which `only` may name, in any letter case."""
         try:
             if only is not None:
                 self.columns.restrict(only)

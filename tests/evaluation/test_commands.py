@@ -219,3 +219,39 @@ def test_each_key_has_its_own_model(cli, tmp_path):
     assert (report["keys"], report["rows"], report["file"]["features"]) == (2, 150, {"x": "number"})
     assert report["accuracy"] > 0.9
     assert "shared_model" in cli("eval fleet.csv --config room.toml --save m.eht", status=1)
+
+
+def test_predict_finds_features_in_any_letter_case(cli, tmp_path):
+    cli("eval room.csv --save room.eht")
+    (tmp_path / "new.csv").write_text("CO2,Mode\n460,eco\n920,eco\n")
+    (tmp_path / "both.csv").write_text("CO2,co2\n920,460\n460,920\n")
+    (tmp_path / "new.jsonl").write_text('{"CO2": 460}\n{"CO2": 920}\n')
+    for name in ("new.csv", "both.csv", "new.jsonl"):
+        first, second = cli(f"predict room.eht {name}").splitlines()[-2:]
+        assert ("empty" in first, "occupied" in second) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'office/sensors {{"co2": {co2}, "t": 21, "state": "{state}"}}',
+        "12:00:01.123 -> {co2},21,{state}",
+        "co2:{co2},t:21,state:{state}",
+        "co2={co2} t=21 state={state}",
+    ],
+)
+def test_console_output_is_refused_with_a_command_that_mends_it(cli, tmp_path, line):
+    rows = [{"co2": 450, "state": "empty"}, {"co2": 900, "state": "busy"}] * 20
+    (tmp_path / "log").write_text("".join(line.format(**row) + "\n" for row in rows))
+    script = cli("eval log", 1).split("sed '")[1].split("'")[0]
+    (tmp_path / "mended").write_bytes(subprocess.check_output(["sed", script, "log"]))
+    report = cli("eval mended --json")
+    assert report["class_rows"] == {"busy": 20, "empty": 20}
+    assert list(report["file"]["features"].values()) == ["number", "number"]
+
+
+def test_a_feature_that_only_counts_up_is_pointed_out(cli, tmp_path):
+    rows = "".join(f"{i},{i % 7},{i % 2}\n" for i in range(99))
+    (tmp_path / "log.csv").write_text(f"sample,x,y\n{rows}")
+    (note,) = cli("eval log.csv --json")["file"]["notes"]
+    assert note.startswith("'sample' rises")

@@ -107,3 +107,17 @@ def test_misspelt_fields_are_pointed_out_and_text_cannot_steer_the_terminal(tmp_
     assert "no field c02" in output
     assert "had the field 'lable'" in output
     assert "\x1b" not in output
+
+
+def test_a_model_type_that_the_daemon_would_refuse_fails(tmp_path):
+    (tmp_path / "log.jsonl").write_text('{"co2": 1, "y": "a"}\n')
+    settings = """
+        name = "office"
+        source = [{ type = "replay", path = "log.jsonl" }]
+        label = { field = "y" }
+    """
+    (tmp_path / "office.toml").write_text(settings + 'model = { type = "lmht" }')
+    subprocess.run([sys.executable, "-m", "edge_ht", "run", tmp_path / "office.toml"], check=True)
+    assert "ok      model: lmht" in check(tmp_path, settings)[1]
+    status, output = check(tmp_path, settings + 'model = { type = "gaht" }')
+    assert (status, "edge-ht relearn" in output) == (1, True)
