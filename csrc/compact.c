@@ -203,7 +203,7 @@ static void rescale(eht_model *model, const rescaling *changes, uint32_t count) 
     stream *self = model->state;
     for (const rescaling *change = changes; change < changes + count; change++) {
         uint8_t table[256];
-        sketch_rescaling(change, table);
+        active_kernel->rescale_bytes(change, table);
         leaf_rescale(self->bayes, change);
         sketches_translate(stream_sketches(self), change->lane, table);
         for (uint32_t label = 0; label < model->encoder.schema.n_classes; label++)

@@ -23,6 +23,7 @@ typedef struct {
     void (*run_blend)(eht_model *model, const block *rows, const eht_answers *answers);
     void (*explain_blend)(const eht_model *model, const leaf *reached, const float *row,
                           eht_reasons *reasons);
+    void (*rescale_bytes)(const rescaling *change, uint8_t table[256]);
 } kernel;
 
 extern const kernel *active_kernel;

@@ -73,18 +73,12 @@ void sketches_copy(sketches into, sketches from, uint32_t most, const sketch_tes
     }
 }
 
-void sketch_rescaling(const rescaling *change, uint8_t table[256]) {
-    table[0] = 0;
-    for (int byte = 1; byte < 256; byte++)
-        table[byte] = sketch_byte(rescaled(change, sketch_number((uint8_t)byte)));
-}
-
 void sketches_translate(sketches self, uint32_t lane, const uint8_t table[256]) {
-    size_t chunks = sketch_chunks(self.form);
-    for (uint32_t row = 0; row < groups_for(self.ring->count) * LANES; row++) {
-        uint8_t *byte = sketch_at(self.bytes, chunks, row) + offset_of(lane);
-        *byte = table[*byte];
-    }
+    size_t block_bytes = sketch_chunks(self.form) * BLOCK_CHUNK;
+    uint8_t *first = self.bytes + offset_of(lane);
+    for (uint32_t blocks = groups_for(self.ring->count); blocks--; first += block_bytes)
+#pragma GCC unroll 8
+        for (int at = 0; at < BLOCK_CHUNK; at += CHUNK) first[at] = table[first[at]];
 }
 
 /* Returns the distance, and adds each feature's part of it to `parts` unless that is NULL. */

@@ -79,7 +79,6 @@ uint32_t sketches_count_right(sketches from, const sketch_test *question);
  * of `into` may be a later one. */
 void sketches_copy(sketches into, sketches from, uint32_t most, const sketch_test *question,
                    bool right);
-void sketch_rescaling(const rescaling *change, uint8_t table[256]);
 void sketches_translate(sketches self, uint32_t lane, const uint8_t table[256]);
 /* Finds the row nearest to a sketch, and adds each feature's part of the distance, times `factor`,
  * to `parts`: one for each number, then each nominal. */

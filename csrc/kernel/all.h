@@ -16,5 +16,5 @@
 #define KERNEL(name)                                                                               \
     {                                                                                              \
         name, encode, refresh, find_split, run_bayes, explain_bayes, run_members, run_blend,       \
-            explain_blend                                                                          \
+            explain_blend, rescale_bytes                                                           \
     }

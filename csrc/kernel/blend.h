@@ -27,13 +27,30 @@ typedef struct {
     float *inputs; /* of the linear models */
     uint8_t *sketch;
     float *inverse_length; /* of the inputs, with the bias's 1 */
+    const choices *chosen;
 } prepared;
 
-INLINE prepared prepared_row(shape form, const float *row) {
+INLINE prepared prepared_row(shape form, const float *row, const choices *chosen) {
     float *inputs = (float *)row + MAX(form.groups, 1) * LANES,
           *sketch = inputs + form.groups * LANES;
     return (prepared){row, inputs, (uint8_t *)sketch,
-                      sketch + sketch_chunks(&form) * CHUNK / sizeof(float)};
+                      sketch + sketch_chunks(&form) * CHUNK / sizeof(float), chosen};
+}
+
+INLINE vf squash(vf x) { return v_div(x, v_add(v_abs(x), v_set(KNEE))); }
+INLINE vf as_bytes(vf squashed) { return v_mul_add(squashed, v_set(127), v_set(128.5f)); }
+
+/* What each byte of a sketch becomes when its feature is encoded anew. */
+static void rescale_bytes(const rescaling *change, uint8_t table[256]) {
+    vf factor = v_set((float)CLAMP(change->factor, 1 / FAR, FAR)),
+       offset = v_set((float)CLAMP(change->offset, -FAR, FAR));
+    for (int first = 0; first < 256; first += LANES) {
+        vf squashed = v_clamp(v_mul(v_add(v_indexes(), v_set(first - 128.0f)), v_set(1 / 127.0f)),
+                              -0.999f, 0.999f);
+        vf number = v_div(v_mul(squashed, v_set(KNEE)), v_sub(v_set(1), v_abs(squashed)));
+        v_store_bytes(table + first, as_bytes(squash(v_mul_add(number, factor, offset))));
+    }
+    table[0] = 0;
 }
 
 INLINE void prepare(shape form, prepared out) {
@@ -41,9 +58,8 @@ INLINE void prepare(shape form, prepared out) {
     for (size_t group = 0; group < form.gaussian; group++) {
         vf x = v_load(out.row + group * LANES);
         vmask present = v_present(x);
-        vf squashed = v_keep(present, v_div(x, v_add(v_abs(x), v_set(KNEE))));
-        v_store_bytes(out.sketch + group * CHUNK,
-                      v_keep(present, v_mul_add(squashed, v_set(127), v_set(128.5f))));
+        vf squashed = v_keep(present, squash(x));
+        v_store_bytes(out.sketch + group * CHUNK, v_keep(present, as_bytes(squashed)));
         vf input = v_mul(squashed, v_set(INPUT_RANGE));
         v_store(out.inputs + group * LANES, input);
         squares = v_mul_add(input, input, squares);
@@ -68,9 +84,12 @@ INLINE vf linear_terms(shape form, const float *weights, prepared in) {
     for (size_t at = LANES; at < form.groups * LANES; at += LANES)
         terms = v_mul_add(v_load(weights + at), v_load(in.inputs + at), terms);
     if (!form.n_nominals) return terms;
+    weights += form.groups * LANES;
+    for (size_t at = 0; at < in.chosen->groups * LANES; at += LANES)
+        terms =
+            v_mul_add(v_load(weights + at), v_max(v_load(in.chosen->spread + at), v_zero()), terms);
     float sum = 0;
-    for (ptrdiff_t j = 1; j <= form.n_nominals; j++)
-        if (in.row[-j] >= 0) sum += weights[form.groups * LANES + (int32_t)in.row[-j]];
+    for (uint32_t i = 0; i < in.chosen->count; i++) sum += weights[in.chosen->numbers[i]];
     return v_add(terms, v_set(sum / LANES));
 }
 
@@ -140,13 +159,12 @@ INLINE void consult_leaf(const blender *with, shape form, const leaf *reached, p
 
 /* The linear models favour the classes taught last. This does not, so it steadies the answers
  * that the latest labels say nothing about. */
-static void consult_bayes(const blender *with, const float *row, opinion *view) {
+static void consult_bayes(const blender *with, const float *row, const choices *chosen,
+                          opinion *view) {
     const leaf *all = with->whole->bayes;
-    choices chosen;
-    read_choices(all->shape, row, &chosen);
     for (uint32_t c = 0; c < with->n_classes; c++)
         view->scores[c][STREAM_BAYES] =
-            v_sum(likelihood(all->shape, leaf_entry(all, c), row, &chosen)) / 2;
+            v_sum(likelihood(all->shape, leaf_entry(all, c), row, chosen)) / 2;
 }
 
 INLINE void consult(const blender *with, shape form, const leaf *reached, prepared in,
@@ -168,7 +186,7 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
     consult_leaf(with, form, reached, in, label, view);
 
     if (USES(STREAM_BAYES) && (view->band || whole->rows < YOUNG_ROWS))
-        consult_bayes(with, in.row, view);
+        consult_bayes(with, in.row, in.chosen, view);
     vmask in_bits = v_either(linear_lanes(), v_equal(v_indexes(), v_set(STREAM_BAYES)));
     vf background =
         v_mul(LANE_CONSTANTS([LEAF_ROWS] = 1, [STREAM_ROWS] = 1), v_set(with->background));
@@ -222,7 +240,7 @@ INLINE int32_t likeliest(const blender *with, const opinion *view, int32_t excep
 
 /* Rises from 0 to 1, and is one half at 1. */
 INLINE float steeply(float ratio) {
-    ratio = CLAMP(ratio, 0x1p-20f, 100);
+    ratio = ratio < 0.01f ? 0 : MIN(ratio, 100);
     ratio *= ratio, ratio *= ratio;
     return ratio / (1 + ratio);
 }
@@ -278,7 +296,9 @@ static void explain_blend(const eht_model *model, const leaf *reached, const flo
                           eht_reasons *reasons) {
     const blender with = blender_for(model);
     shape form = reached->shape;
-    prepared in = prepared_row(form, row);
+    choices chosen;
+    read_choices(form, row, &chosen);
+    prepared in = prepared_row(form, row, &chosen);
     opinion view;
     prepare(form, in);
     consult(&with, form, reached, in, 0, &view);

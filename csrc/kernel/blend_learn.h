@@ -4,8 +4,13 @@ INLINE void linear_step(shape form, float *weights, prepared in, float step) {
     if ((form.groups > 2 || form.n_nominals) && step == 0) return;
     for (size_t at = 0; at < form.groups * LANES; at += LANES)
         v_store(weights + at, v_mul_add(v_set(step), v_load(in.inputs + at), v_load(weights + at)));
-    for (ptrdiff_t j = 1; j <= form.n_nominals; j++)
-        if (in.row[-j] >= 0) weights[form.groups * LANES + (int32_t)in.row[-j]] += step;
+    if (!form.n_nominals) return;
+    weights += form.groups * LANES;
+    for (size_t at = 0; at < in.chosen->groups * LANES; at += LANES)
+        v_store(weights + at,
+                v_mul_add(v_set(step), v_max(v_load(in.chosen->spread + at), v_zero()),
+                          v_load(weights + at)));
+    for (uint32_t i = 0; i < in.chosen->count; i++) weights[in.chosen->numbers[i]] += step;
 }
 
 INLINE void remember(shape form, sketches into, prepared in) {
@@ -155,12 +160,15 @@ INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers 
     const eht_answers out = answers ? *answers : (eht_answers){0};
     uint16_t exits[ROUTED_ROWS];
     opinion view;
-    for (uint32_t i = 0; i < in.count; i++) prepare(form, prepared_row(form, block_row(&in, i)));
+    choices chosen;
+    for (uint32_t i = 0; i < in.count; i++)
+        prepare(form, prepared_row(form, block_row(&in, i), NULL));
     for (uint32_t i = 0; i < in.count && !self->memory.failed;) {
         const uint16_t *exit = exits;
         for (uint32_t end = route(self, rows, i, exits); i < end;) {
             const step *now = &in.steps[i];
-            prepared row = prepared_row(form, block_row(&in, i++));
+            prepared row = prepared_row(form, block_row(&in, i++), &chosen);
+            read_choices(form, row.row, &chosen);
             block_prefetch(&in, now);
             uint32_t index = *exit++ - LEAF_EXIT;
             consult(&with, form, self->leaves[index].leaf, row, now->label, &view);
