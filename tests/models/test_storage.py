@@ -5,13 +5,16 @@ import os
 import resource
 import stat
 import threading
+from pathlib import Path
 
 import pytest
-from support.streams import rough, small, teach
+from support.streams import accuracy, archived, rough, small, teach
 
 import edge_ht
 from edge_ht.errors import ModelFileError
-from edge_ht.models import from_bytes, storage
+from edge_ht.models import MODEL_TYPES, from_bytes, storage
+
+SAVED = Path(__file__).with_name("saved")  # written by scripts/save-format-examples
 
 
 @pytest.fixture
@@ -25,6 +28,21 @@ def test_a_saved_model_answers_as_it_did(model, tmp_path):
     assert (type(loaded), repr(loaded), loaded.nodes()) == (type(model), repr(model), model.nodes())
     assert all(loaded.answer_one(x) == model.answer_one(x) for x, _ in rough(50, seed=1))
     assert [path.name for path in tmp_path.iterdir()] == ["a name.eht"]
+
+
+def test_every_model_type_has_a_file_in_the_present_format():
+    assert {path.stem for path in SAVED.glob(f"version-{storage.VERSION}/*")} == set(MODEL_TYPES)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_files_of_every_format_open_predict_and_learn(path, kernel):
+    model, rows = edge_ht.load(path), archived(seed=1)[-500:]
+    assert (model.kind, model.rows_learned, model.nominal) == (path.stem, 1500, ["room"])
+    assert sorted(model.labels) == ["alarm", "busy", "idle", "low"]
+    assert accuracy(model, rows) > 0.7  # the commonest label has 0.36
+    assert accuracy(teach(model, rows), rows) > 0.7
 
 
 def test_cut_extended_and_flipped_files_are_refused(model):

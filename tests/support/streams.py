@@ -41,6 +41,11 @@ def rough(count, seed=0):
     return rows
 
 
+def archived(seed):
+    """The kind of rows that the models in tests/models/saved were taught: rough, with codes."""
+    return [(x | {"room": i % 3 - 1}, y) for i, (x, y) in enumerate(rough(1500, seed))]
+
+
 def grid(count, columns=4, seed=0):
     """An array whose three classes depend on its first two columns."""
     X = np.random.default_rng(seed).random((count, columns))
