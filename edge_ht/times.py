@@ -67,6 +67,11 @@ def parse_time(value: object, day_first: bool | None = None) -> float | None:
     return value / unit
 
 
+def parse_span_end(value: object) -> float | None:
+    """As `parse_time`, but a date with no time of day includes that whole day."""
+    return parse_time(f"{value} 23:59:59.999999") or parse_time(value)
+
+
 def _moment(parts: dict[str, str], day_first: bool | None) -> float | None:
     if "year" not in parts:
         return None

@@ -1,14 +1,15 @@
 """What the commands that work on a daemon's state have in common."""
 
 import json
+import math
 import re
 import time
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from edge_ht.daemon.config import Config
 from edge_ht.errors import InputError
-from edge_ht.values import parse_time
+from edge_ht.times import parse_span_end, parse_time
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _LISTED_MODELS = 10
@@ -31,15 +32,19 @@ def moment(text: str) -> float:
     if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])(?: ago)?", text):
         return time.time() - float(age[1]) * _SECONDS[age[2]]
     if (seconds := parse_time(text)) is None:
-        raise ArgumentTypeError(
+        raise InputError(
             f"{text!r} names no single time; write 2026-03-01T14:00, epoch seconds, or an age: 3h"
         )
     return seconds
 
 
-def check_span(start: float, end: float) -> None:
-    if end < start:
+def span(start: str, end: str | None) -> tuple[float, float]:
+    """Epoch seconds. With no end it runs on."""
+    first = moment(start)
+    last = math.inf if end is None else parse_span_end(end) or moment(end)
+    if last < first:
         raise InputError("the span ends before it starts")
+    return first, last
 
 
 def target(config: Config, arguments: Namespace) -> dict[str, Any]:

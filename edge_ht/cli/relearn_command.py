@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from edge_ht.cli._daemon import add_common, check_span, moment, print_replaced, target
+from edge_ht.cli._daemon import add_common, print_replaced, span, target
 from edge_ht.daemon import access, control
 from edge_ht.daemon.config import load_config
 from edge_ht.errors import InputError
@@ -16,7 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         nargs=2,
-        type=moment,
         metavar=("FROM", "TO"),
         help="leave out the rows measured in this span",
     )
@@ -30,8 +29,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     config = load_config(arguments.config)
-    for span in arguments.drop:
-        check_span(*span)
     fields = target(config, arguments)
     fields["every_key"] = arguments.key is None
     if kind := arguments.model:
@@ -39,7 +36,7 @@ def run(arguments: Namespace) -> None:
             raise InputError(f'first set [model] type = "{kind}" in {config.path}')
         fields["model_table"] = {**config.model, "type": kind}
     request = control.Relearn(
-        drop_spans=[tuple(span) for span in arguments.drop],
+        drop_spans=[span(*ends) for ends in arguments.drop],
         class_names=arguments.rename_class,
         field_names=arguments.rename_field,
         drop_fields=arguments.drop_field,

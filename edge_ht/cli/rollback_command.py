@@ -14,9 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "With no option it returns to the last checkpoint that holds another model."
     add_common(parser, every_key=True)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument(
-        "--to", type=moment, metavar="TIME", help="undo all since a time, or an age such as 4h"
-    )
+    choice.add_argument("--to", metavar="TIME", help="undo all since a time, or an age such as 4h")
     choice.add_argument("--checkpoint", type=int, metavar="N", help="return to this checkpoint")
     choice.add_argument("--list", action="store_true", help="show the checkpoints; change nothing")
 
@@ -26,9 +24,8 @@ def run(arguments: Namespace) -> None:
     if arguments.list:
         _list(config, arguments)
         return
-    request = control.Rollback(
-        to=arguments.to, checkpoint=arguments.checkpoint, **target(config, arguments)
-    )
+    to = None if arguments.to is None else moment(arguments.to)
+    request = control.Rollback(to=to, checkpoint=arguments.checkpoint, **target(config, arguments))
     print_replaced(access.change(config, request), arguments)
 
 

@@ -101,12 +101,15 @@ def as_owner(directory: Path) -> Iterator[None]:
 def open_to_read(directory: Path) -> sqlite3.Connection:
     """A consistent view, whether or not a daemon runs. Where there is no store, an empty one."""
     path = directory / STORE_NAME
-    if not path.exists():
+    if not path.exists() and not (directory / SPARE_NAME).exists():
         connection = sqlite3.connect(":memory:", isolation_level=None)
         connection.executescript(_SCHEMA)
         return connection
-    with as_owner(directory):
-        connection = _connect(path, "ro")
+    try:
+        with as_owner(directory):
+            connection = _connect(path, "ro")
+    except _DamagedError as damage:
+        raise StoreError(f"{damage}; `edge-ht run` resumes from a good {SPARE_NAME}") from None
     connection.execute("BEGIN")
     return connection
 

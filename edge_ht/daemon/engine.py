@@ -22,7 +22,7 @@ from edge_ht.daemon.store import Store, digest_of
 from edge_ht.daemon.waiting import Waiting
 from edge_ht.errors import ModelFileError
 from edge_ht.payloads import Rejected, Row
-from edge_ht.values import parse_time
+from edge_ht.times import parse_span_end, parse_time
 
 BACKLOG_BYTES = 2 << 20
 """A commit is due once this much waits for one."""
@@ -166,7 +166,7 @@ class Engine:
         key = message.key or NO_KEY
         if message.span:
             start = parse_time(message.span[0])
-            end = math.inf if message.span[1] is None else parse_time(message.span[1])
+            end = math.inf if message.span[1] is None else parse_span_end(message.span[1])
             if start is None or end is None or end < start:
                 raise Rejected("bad span")
             if not self.teach_span(key, start, end, message.label):
@@ -307,8 +307,8 @@ class Engine:
 
     @property
     def mismatch(self) -> str | None:
-        """Says so if the last row was answered blindly, for want of any field the model knows."""
-        if self._sample is None or len(self.config.source) > 1:
+        """Says so if the last row's own message had no field that the model knows."""
+        if self._sample is None:
             return None
         member, row = self._sample
         known = member.learner.fields

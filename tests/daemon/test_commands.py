@@ -193,3 +193,32 @@ def test_status_names_the_fields_that_were_taken_for_ids_or_timestamps(daemon, b
     assert site.wait_until(rows=1)["left_out"] == {"time": "a timestamp"}
     site.stop()
     assert "time (a timestamp)" in site.command("status")
+
+
+def test_a_span_that_ends_on_a_date_includes_that_day(offline):
+    site = offline('time_field = "time"\n[[source]]\ntopic = "in"\n[history]')
+    site.send("in", [{"time": f"2026-03-0{day}T12:00", "x": day} for day in (1, 2, 3, 4)])
+    site.send("edge_ht/t/label", {"from": "2026-03-01", "to": "2026-03-01", "label": "a"})
+    site.stop()
+    assert site.report("label", "--from", "2026-03-02", "--to", "2026-03-03", "b") == {
+        "rows_taught": 2
+    }
+    (model,) = site.report("relearn", "--drop", "2026-03-02", "2026-03-02")["models"]
+    assert (model["rows_learned_before"], model["rows_learned"]) == (3, 2)
+
+
+def test_renamed_fields_are_reported_though_there_is_a_second_source(offline):
+    site = offline(ONE_TOPIC + '[[source]]\ntopic = "co2"')
+    site.send("in", step(10))
+    assert site.engine.mismatch is None
+    site.send("in", {"renamed": 1})
+    assert "renamed" in site.engine.mismatch
+
+
+def test_status_does_not_take_a_lost_store_for_an_empty_one(offline):
+    site = offline()
+    site.send("in", step(10))
+    site.stop()
+    (site.state / "state.db").unlink()
+    with pytest.raises(CommandError, match=r"is missing.*spare\.db"):
+        site.status()
