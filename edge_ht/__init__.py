@@ -34,11 +34,16 @@ _MODULES = {
     "load": "models",
     "simd": "models",
 }
+_SUBMODULES = ("energy", "errors", "files", "generators", "river", "sklearn")
 __all__ = list(_MODULES)
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 def __getattr__(name: str) -> object:
-    if name in ("river", "sklearn"):
+    if name in _SUBMODULES:
         return importlib.import_module(f"edge_ht.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 SHOWN_WORD_LENGTH: int
+date_types: set[type]
 scalar_types: set[type]
 
 def connect(run: int, word_key: int, summarize: int, category: int, /) -> None: ...
@@ -26,3 +27,5 @@ class RowPath:
         words: list[str | None],
         /,
     ) -> None: ...
+
+def pack_numbers(address: int, count: int, /) -> bytearray | None: ...

@@ -2,7 +2,7 @@
 
 They follow its conventions where these differ from edge_ht's: arguments are checked by `fit`,
 predicting before that is an error, and the columns of X stay the same from call to call.
-Rows are learned in order, so shuffle a table that is sorted by class.
+Rows are learned in order, but `fit` first shuffles a table that is sorted by class.
 
 >>> from sklearn.datasets import load_iris
 >>> from sklearn.model_selection import cross_val_score
@@ -21,9 +21,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from edge_ht import models
 from edge_ht.errors import InputError
-from edge_ht.models import arrays
+from edge_ht.models import arrays, frames
 from edge_ht.models.engine import Engine
-from edge_ht.models.names import Name, sort_key
+from edge_ht.models.names import Name, sorted_labels
 
 Self = TypeVar("Self", bound="_Estimator")
 
@@ -44,7 +44,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, models.Model):  # type: ignore[
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def _fitted_rows(self, X: Any) -> Any:
@@ -54,39 +54,47 @@ class _Estimator(ClassifierMixin, BaseEstimator, models.Model):  # type: ignore[
         if not hasattr(self, "n_features_in_"):  # taught by dicts
             return X
         validate_data(self, X, reset=False, skip_check_array=True)
-        given = arrays.column_names(X)
+        given = frames.column_names(X)
         if given == self._columns:
             return X
-        table, fitted = arrays.as_table(X), dict(zip(given, self._columns, strict=True))
+        table, fitted = frames.as_table(X), dict(zip(given, self._columns, strict=True))
         return table._replace(names=[fitted[name] for name in table.names])
 
     def fit(self: Self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Forget everything, then learn rows in order."""
-        X, y = _rows(X), _targets(y)
-        if sample_weight is not None and not arrays.as_weights(sample_weight, len(X)).any():
-            raise InputError("sample_weight must have a weight that is not zero")
-        super().fit(X, y, sample_weight)
-        validate_data(self, X, skip_check_array=True)
-        self._columns = arrays.column_names(X)
-        self._announced = frozenset(arrays.as_labels(y).names)
+        """Forget everything, then learn the rows: in order, unless they are sorted by class."""
+        self._begin(X, y, sample_weight, may_shuffle=True)
         return self
+
+    def _begin(self, X: Any, y: Any, weights: Any, may_shuffle: bool) -> None:
+        X, y = _rows(X), _targets(y)
+        if weights is not None and not (weights := arrays.as_weights(weights, len(X))).any():
+            raise InputError("sample_weight must have a weight that is not zero")
+        labels = arrays.as_labels([] if y is None else y, required=True)
+        if may_shuffle and _is_sorted_by_class(labels) and len(X) == len(y):
+            nominal = self._new_engine().names.declared
+            super().fit(*_shuffled(frames.as_table(X, nominal), y, weights))
+        else:
+            super().fit(X, y, weights)
+        validate_data(self, X, skip_check_array=True)
+        self._columns = frames.column_names(X)
+        self._announced = frozenset(labels.names)
 
     def partial_fit(
         self: Self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Learn rows in order. `classes` get columns in predict_proba before they are taught."""
-        announced = [] if classes is None else arrays.as_labels(classes).names
+        announced = arrays.as_classes(classes)
         if self.__sklearn_is_fitted__():
             super().partial_fit(self._fitted_rows(X), _targets(y), None, sample_weight)
         else:
-            self.fit(X, y, sample_weight)
+            self._begin(X, y, sample_weight, may_shuffle=False)
         self._announced = self._announced.union(announced)
         return self
 
     @property
     def classes_(self) -> NDArray[Any]:
         check_is_fitted(self)
-        return arrays.label_array(sorted(self._announced.union(self.labels), key=sort_key))
+        return arrays.label_array(sorted_labels(self._announced.union(self.labels)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return super().predict(self._fitted_rows(X))
@@ -103,10 +111,21 @@ class _Estimator(ClassifierMixin, BaseEstimator, models.Model):  # type: ignore[
 
 
 def _rows(X: Any) -> Any:
-    if arrays.is_frame(X):
+    if frames.is_frame(X):
         return X
-    rows = X if hasattr(X, "toarray") else arrays.as_array(X)
+    rows = frames.as_array(frames.dense(X))
     return check_array(rows, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def _is_sorted_by_class(labels: models.Labels) -> bool:
+    """A model would take each new class of such a table for a change in the stream."""
+    return 1 < len(labels.names) == 1 + np.count_nonzero(np.diff(labels.codes))
+
+
+def _shuffled(table: models.Table, y: Any, weights: Any) -> tuple[models.Table, Any, Any]:
+    order = np.random.RandomState(0).permutation(len(y))  # its numbers never change
+    table = table._replace(values=table.values[order])
+    return table, y[order], None if weights is None else weights[order]
 
 
 def _targets(y: Any) -> Any:

@@ -1,5 +1,7 @@
-/* Numbers the distinct items of a column, in the order first met. numpy.unique sorts, which takes
- * longer than learning. Both functions return (int32 codes as a bytearray, the distinct items). */
+/* Passes over a column for which NumPy takes longer than the learning does.
+ *
+ * The two factorize functions number its distinct items in the order first met, where numpy.unique
+ * would sort. They return (int32 codes as a bytearray, the distinct items). */
 #include <Python.h>
 
 #include <math.h>
@@ -93,4 +95,31 @@ PyObject *factorize_objects(PyObject *Py_UNUSED(module), PyObject *items) {
     Py_XDECREF(known);
     Py_XDECREF(distinct);
     return result;
+}
+
+/* pack_numbers(address, count): a bytearray of doubles for an array of objects, with NaN for None.
+ * None unless each object is a float, an int or None. */
+PyObject *pack_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    unsigned long long address;
+    Py_ssize_t count;
+    if (!PyArg_ParseTuple(arguments, "Kn", &address, &count)) return NULL;
+    if (count > PY_SSIZE_T_MAX / 8) return PyErr_NoMemory();
+    PyObject **items = (PyObject **)(uintptr_t)address;
+    PyObject *packed = PyByteArray_FromStringAndSize(NULL, count * 8);
+    if (!packed) return NULL;
+    double *values = (double *)PyByteArray_AsString(packed);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *item = items[i];
+        if (!item || item == Py_None) {
+            values[i] = NAN;
+        } else if (PyFloat_CheckExact(item)) {
+            values[i] = PyFloat_AsDouble(item);
+        } else if (!PyLong_Check(item) ||
+                   ((values[i] = PyLong_AsDouble(item)) == -1 && PyErr_Occurred())) {
+            PyErr_Clear();
+            Py_DECREF(packed);
+            return Py_NewRef(Py_None);
+        }
+    }
+    return packed;
 }

@@ -20,6 +20,8 @@ static __typeof__(eht_category) *category_key;
 
 /* NumPy's scalar types, added by Python as it meets them. Reading one runs no Python code. */
 static PyObject *scalar_types;
+/* Those of dates and times, which count as missing. */
+static PyObject *date_types;
 
 /* What a call returns; the Python side has the same numbers. */
 enum { NOTHING, LABEL, PROBABILITIES, ANSWER };
@@ -128,6 +130,8 @@ static inline __attribute__((always_inline)) bool read_value(PyObject *item, dou
         *value = text ? word_key(text, (size_t)length) : -1;
     } else if (is_scalar(item) || PyFloat_Check(item)) {
         *value = PyFloat_AsDouble(item);
+    } else if (PySet_Contains(date_types, (PyObject *)Py_TYPE(item)) > 0) {
+        *value = NAN;
     } else {
         return false;
     }
@@ -276,10 +280,14 @@ static PyObject *call(row_path *self, PyObject *const *given, Py_ssize_t n_posit
         return PyErr_Format(PyExc_TypeError, "expected the arguments %s",
                             most > 1 ? "x, y and optionally w" : "x alone");
     PyObject *x = values[0];
-    if (PyDict_CheckExact(x) || !PyObject_HasAttrString(x, "keys"))
+    if (PyDict_CheckExact(x) || !PyObject_HasAttrString(x, "items"))
         return one(self, x, values[1], values[2], wanted);
-    PyObject *copy = PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, x, NULL);
+    /* A pandas row gives its items far faster than it looks up its keys. */
+    PyObject *items = PyObject_CallMethod(x, "items", NULL);
+    PyObject *copy =
+        items ? PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, items, NULL) : NULL;
     PyObject *result = copy ? one(self, copy, values[1], values[2], wanted) : NULL;
+    Py_XDECREF(items);
     Py_XDECREF(copy);
     return result;
 }
@@ -331,11 +339,13 @@ static PyObject *connect_core(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 PyObject *factorize_bytes(PyObject *module, PyObject *arguments);
 PyObject *factorize_objects(PyObject *module, PyObject *items);
+PyObject *pack_numbers(PyObject *module, PyObject *arguments);
 
 static PyMethodDef functions[] = {
     {"connect", connect_core, METH_VARARGS, NULL},
     {"factorize_bytes", factorize_bytes, METH_VARARGS, NULL},
     {"factorize_objects", factorize_objects, METH_O, NULL},
+    {"pack_numbers", pack_numbers, METH_VARARGS, NULL},
     {0},
 };
 
@@ -345,6 +355,7 @@ PyMODINIT_FUNC PyInit__rows(void) {
     PyObject *module = PyModule_Create(&definition), *type = module ? PyType_FromSpec(&spec) : NULL;
     if (!type || PyModule_AddObjectRef(module, "RowPath", type) ||
         PyModule_AddObjectRef(module, "scalar_types", scalar_types = PySet_New(NULL)) ||
+        PyModule_AddObjectRef(module, "date_types", date_types = PySet_New(NULL)) ||
         PyModule_AddIntMacro(module, SHOWN_WORD_LENGTH))
         Py_CLEAR(module);
     Py_XDECREF(type);

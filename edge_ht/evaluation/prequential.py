@@ -1,5 +1,6 @@
 """Tests on each row, then trains on it."""
 
+import copy
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,8 +12,8 @@ from edge_ht.evaluation.curve import Curve
 from edge_ht.evaluation.progress import Progress
 from edge_ht.evaluation.scorer import Counts
 from edge_ht.evaluation.trial import Trial
-from edge_ht.files import Block, Reader
-from edge_ht.models import Model, from_bytes, simd
+from edge_ht.files import Block, Reader, read
+from edge_ht.models import Model, simd
 
 DEFAULT_WINDOW = 1000
 MAX_SPAN = 10_000_000  # rows of delay or of window
@@ -138,8 +139,14 @@ class Evaluation:
 
 
 def _array_block(model: Model, X: Any, y: Any) -> Block:
-    from edge_ht.models.arrays import as_labels, as_table
+    from edge_ht.models.arrays import as_labels
+    from edge_ht.models.frames import as_table
 
+    if y is None:
+        pairs = list(X) if isinstance(X, Iterable) else []
+        if not pairs or not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
+            raise InputError("give X and y, a file, or pairs of a dict and its label")
+        X, y = zip(*pairs, strict=True)
     table, labels = as_table(X, list(model.nominal or ())), as_labels(y)
     rows = len(table.values)
     if len(labels.codes) != rows or not rows:
@@ -160,23 +167,26 @@ def evaluate(
 ) -> Report:
     """Tests `model` on each row and then trains it; returns what `edge-ht eval --json` prints.
 
-    `X` and `y` are as for `partial_fit`, or `X` is a file opened with `edge_ht.read`. Row i is
-    learned after row i + `delay` is tested. With `folds`, copies of the model are trained and the
-    model itself is not. `plot` is a picture file to draw the run in.
+    `X` and `y` are as for `partial_fit`. Without `y`, `X` is a file, by its path or from
+    `edge_ht.read`, or pairs of a dict and its label, which are all read first. Row i is learned
+    after row i + `delay` is tested. With `folds`, copies of the model are trained and the model
+    itself is not. `plot` is a picture file to draw the run in.
     """
     if plot:
         from edge_ht.evaluation.plot import check_can_plot
 
         check_can_plot(plot)
-    if isinstance(X, Reader) == (y is not None):
-        raise InputError("give X and y, or a file opened with edge_ht.read and no y")
+    if y is not None and isinstance(X, Reader | str | os.PathLike):
+        raise InputError("a file has its own labels; name their column with edge_ht.read")
     evaluation = Evaluation(
-        lambda: model if folds == 1 else from_bytes(model.to_bytes()),
+        lambda: model if folds == 1 else copy.deepcopy(model),
         delay=delay,
         folds=folds,
         window=window,
         trace=bool(plot),
     )
+    if isinstance(X, str | os.PathLike):
+        X = read(X)
     if isinstance(X, Reader):
         report = evaluation.run(X.blocks(), Progress(X.size, progress))
         report.update(file=X.describe(), parser_seconds=X.seconds)

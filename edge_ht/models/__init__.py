@@ -42,11 +42,7 @@ DEFAULT_TYPE = CompactGAHT.kind
 def create(kind: str, /, **arguments: Any) -> Model:
     if kind not in MODEL_TYPES:
         raise InputError(f"unknown model type {kind!r}; choose from {', '.join(MODEL_TYPES)}")
-    valid = MODEL_TYPES[kind].argument_names()
-    for name in arguments:
-        if name not in valid:
-            raise InputError(f"{kind} has no argument {name!r}; it takes {', '.join(valid)}")
-    return MODEL_TYPES[kind](**arguments)
+    return MODEL_TYPES[kind](**MODEL_TYPES[kind].known_arguments(arguments))
 
 
 def from_bytes(data: bytes) -> Model:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from edge_ht._core import address_of, lib
 from edge_ht._rows import RowPath
 from edge_ht.atomic import open_atomically
-from edge_ht.errors import ModelFileError
+from edge_ht.errors import InputError, InputTypeError, ModelFileError
 from edge_ht.models import arguments, storage
 from edge_ht.models.engine import Engine
-from edge_ht.models.names import Name, is_missing, sort_key
+from edge_ht.models.names import Name, is_missing, sort_key, sorted_labels
 from edge_ht.models.table import Labels, Outcome, Table
 
 if TYPE_CHECKING:
@@ -133,6 +133,7 @@ class Model(RowPath):
         """Learn rows in order. `classes` is not needed, as a class may first appear at any time."""
         from edge_ht.models import arrays
 
+        arrays.as_classes(classes)
         with self._exclusive() as engine:
             arrays.teach(self._for_bulk(engine), X, y, sample_weight)
         return self
@@ -163,6 +164,18 @@ class Model(RowPath):
         with self._exclusive() as engine:
             outcome = arrays.answer(self._for_bulk(engine), X, proba=True)
             return arrays.sorted_probabilities(outcome, engine.names.labels)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows that are predicted rightly. Nothing is learned."""
+        from edge_ht.models import arrays
+
+        with self._exclusive() as engine:
+            outcome = arrays.answer(self._for_bulk(engine), X)
+            return arrays.accuracy(outcome, engine.names, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        """scikit-learn's tools ask for these, so this is where to tell their users."""
+        raise InputError(f"scikit-learn's tools need edge_ht.sklearn.{type(self).__name__}")
 
     def test_then_train(
         self, X: Any, y: Any, sample_weight: Any = None, *, delay: int = 0, proba: bool = False
@@ -208,7 +221,7 @@ class Model(RowPath):
         """The labels, sorted: the order of predict_proba's columns."""
         from edge_ht.models import arrays
 
-        return arrays.label_array(sorted(self.labels, key=sort_key))
+        return arrays.label_array(sorted_labels(self.labels))
 
     @property
     def feature_names(self) -> list[Any]:
@@ -221,6 +234,17 @@ class Model(RowPath):
         with self._exclusive() as engine:
             names = engine.names
             return [n for n in names.nominals if n not in names.numbers and n not in names.coded]
+
+    @property
+    def words(self) -> dict[Any, list[str]]:
+        """Each feature's categories, in the order learned. Long ones are cut to 80 characters."""
+        with self._exclusive() as engine:
+            return engine.names.words_by_feature(engine.core)
+
+    @property
+    def n_categories(self) -> int:
+        """Over all features. It only grows, and is cheap enough to ask after every row."""
+        return len(self._engine.names.words)
 
     def nodes(self, tree: int = 0) -> list[dict[str, Any]]:
         """List a tree's nodes in preorder, in the user's own names and units."""
@@ -248,6 +272,17 @@ class Model(RowPath):
     def argument_names(cls) -> list[str]:
         return list(cls._defaults())
 
+    @classmethod
+    def known_arguments(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Return them, or raise an error that lists those there are."""
+        valid = cls.argument_names()
+        for name in given:
+            if name not in valid:
+                raise InputTypeError(
+                    f"{cls.kind} has no argument {name!r}; it takes {', '.join(valid)}"
+                )
+        return given
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.argument_names()}
 
@@ -259,9 +294,18 @@ class Model(RowPath):
     def to_bytes(self) -> bytes:
         """Return the model file's contents. Equal models give equal bytes."""
         with self._exclusive() as engine:
-            kept = {k: v for k, v in engine.arguments.items() if k not in self.machine_arguments}
-            meta = {"type": self.kind, "arguments": kept, "names": engine.names.to_json()}
-            return storage.pack(meta, engine.core_bytes())
+            for label in engine.names.labels:
+                if not isinstance(label, str | int | float):
+                    raise InputTypeError(
+                        f"a model file holds labels of str, int, float or bool, not {label!r}; "
+                        "pickle this model, or teach it the labels as text"
+                    )
+            return self._packed(engine)
+
+    def _packed(self, engine: Engine, **replaced: Any) -> bytes:
+        kept = {k: v for k, v in engine.arguments.items() if k not in self.machine_arguments}
+        meta = {"type": self.kind, "arguments": kept, "names": engine.names.to_json() | replaced}
+        return storage.pack(meta, engine.core_bytes())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with open_atomically(path, "wb") as file:
@@ -280,11 +324,17 @@ class Model(RowPath):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {k: v for k, v in vars(self).items() if k not in ("_engine", "_lock")}
-        return {**state, "_stored": self.to_bytes()} if "_engine" in vars(self) else state
+        if "_engine" in vars(self):
+            with self._exclusive() as engine:
+                labels = list(engine.names.labels)  # kept apart, as they may be of any type
+                state["_stored"] = self._packed(engine, labels=list(range(len(labels)))), labels
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_stored" in state:
-            self._restore(*storage.unpack(state["_stored"]))
+            data, labels = state["_stored"]
+            self._restore(*storage.unpack(data))
+            self._engine.names.relabel(labels)
         vars(self).update({k: v for k, v in state.items() if k != "_stored"})
 
     def __reduce__(self) -> tuple[Any, ...]:

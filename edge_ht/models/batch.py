@@ -12,7 +12,7 @@ from edge_ht.models.names import (
     Name,
     Names,
     feature_name,
-    plain,
+    label_name,
     row_value,
     sort_key,
     word_key,
@@ -92,7 +92,7 @@ class Batch:
         self._held = [values]
 
     def teach(self, names: Names, codes: Any, labels: Sequence[Any], weights: Any) -> None:
-        self.labels = [plain(label, "a label") for label in labels]
+        self.labels = [label_name(label) for label in labels]
         if len(set(self.labels)) < len(self.labels):
             raise InputError("the names of the labels repeat")
         classes = [names.classes.get(label, -1) for label in self.labels]

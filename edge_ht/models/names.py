@@ -2,11 +2,13 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, time, timedelta
+from enum import Enum
 from typing import Any, NamedTuple
 
 from edge_ht._core import ffi, lib
-from edge_ht._rows import SHOWN_WORD_LENGTH, scalar_types
+from edge_ht._rows import SHOWN_WORD_LENGTH, date_types, scalar_types
 from edge_ht.errors import InputError, InputTypeError
 
 Name = str | int | float | tuple[Any, ...]  # only a feature's name may be a tuple
@@ -46,6 +48,22 @@ def plain(value: Any, role: str) -> str | int | float:
     return float(value)
 
 
+def label_name(value: Any) -> Any:
+    """Return a label as a plain type where it has one, and any other hashable one as it is."""
+    if type(value) in (str, int, bool):
+        return value
+    value = _from_numpy(value)
+    if isinstance(value, str | int | float):
+        return plain(value, "a label")
+    try:
+        hash(value)
+    except TypeError:
+        raise InputTypeError(f"a label must be hashable, as a str is, not {value!r}") from None
+    if is_missing(value):
+        raise InputTypeError(f"a label must be given to learn from, not {value!r}")
+    return value
+
+
 def feature_name(value: Any) -> Name:
     """Tuples come from River's n-grams and from pandas' column levels."""
     if isinstance(value, tuple):
@@ -67,12 +85,25 @@ def row_value(name: Any, value: Any) -> float | str:
         return value
     if is_missing(value):
         return math.nan
+    if isinstance(value, date | time) or type(value).__name__ in ("datetime64", "Period"):
+        date_types.add(type(value))
+        return math.nan  # a tree would split on it, and the split would never hold again
+    if type(value).__name__ == "timedelta64":
+        value = value.astype("m8[us]").item()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     value = _from_numpy(value)
     if hasattr(value, "__float__") and not hasattr(value, "dtype"):
         try:
             return float(value)
         except (OverflowError, ValueError):  # a huge int; Decimal's signalling NaN
             return math.nan
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Enum):
+        return value.name
+    if type(value).__name__ == "Interval":  # a band from pandas.cut
+        return str(value)
     raise InputTypeError(
         f"feature {name!r}: the argument must be a string, a number or None, "
         f"not {type(value).__name__}"
@@ -82,7 +113,17 @@ def row_value(name: Any, value: Any) -> float | str:
 def sort_key(name: Name) -> tuple[int, Any]:
     if isinstance(name, tuple):
         return 2, [sort_key(part) for part in name]
-    return isinstance(name, str), name
+    if isinstance(name, str | int | float):
+        return isinstance(name, str), name
+    return 3, str(name)
+
+
+def sorted_labels(labels: Collection[Any]) -> list[Any]:
+    """In their own order, or where they have none, numbers before text."""
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=sort_key)
 
 
 def word_key(word: str) -> float:
@@ -149,6 +190,20 @@ class Names:
         for category in range(len(self.words), count):
             word = by_key.get(lib.eht_category(core, category, nominal))
             self.words.append(word and word[:SHOWN_WORD_LENGTH])
+
+    def words_by_feature(self, core: Any) -> dict[Name, list[str]]:
+        features, nominal = list(self.nominals), ffi.new("uint32_t *")
+        found: dict[Name, list[str]] = {}
+        for category, word in enumerate(self.words):
+            if word is not None:
+                lib.eht_category(core, category, nominal)
+                found.setdefault(features[nominal[0]], []).append(word)
+        return found
+
+    def relabel(self, labels: Sequence[Any]) -> None:
+        self.labels[:] = labels
+        self.classes.clear()
+        self.classes.update((label, index) for index, label in enumerate(labels))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -14,6 +14,7 @@ class Table(NamedTuple):
     names: Sequence[Any]
     words: Mapping[int, Sequence[str]] = MappingProxyType({})  # columns that index a list of words
     coded: Collection[int] = ()  # columns whose numbers stand for categories
+    width: int = 0  # the columns of the plain array that it came from; 0 if they have names
 
 
 class Labels(NamedTuple):

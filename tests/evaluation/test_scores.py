@@ -132,3 +132,12 @@ def test_plotting_changes_no_score(tmp_path):
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
         edge_ht.evaluate(edge_ht.LMHT(), X, **arguments)
+
+
+def test_pairs_and_a_path_are_streams_too(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("x,y\n" + "".join(f"{i % 7},{'ab'[i % 7 > 2]}\n" for i in range(200)))
+    from_path = edge_ht.evaluate(edge_ht.LMHT(), path)
+    from_pairs = edge_ht.evaluate(edge_ht.LMHT(), iter(edge_ht.read(path)))
+    assert from_path["rows"] == 200
+    assert from_pairs["confusion"] == from_path["confusion"]

@@ -5,6 +5,7 @@ import decimal
 import enum
 import fractions
 import math
+import pickle
 import types
 
 import numpy as np
@@ -17,6 +18,7 @@ from edge_ht.models import MODEL_TYPES, Labels, Table, create, from_bytes
 
 X, Y = grid(300)
 X = np.round(X * 64)  # exact in every type below
+State = enum.Enum("State", "CLOSED OPEN")
 
 
 @pytest.fixture
@@ -155,9 +157,75 @@ def test_pandas_columns_of_any_type(pd, dtype, values):
     assert fitted(frame) == taught(row for _, row in frame.iterrows())
 
 
-def test_a_column_of_times_is_refused_by_name(pd):
-    with pytest.raises(InputError, match="'when' holds datetime64"):
-        fitted(pd.DataFrame({"a": X[:, 0], "when": pd.date_range("2024-01-01", periods=300)}))
+def test_dates_are_left_out_in_frames_and_in_dicts(pd):
+    plain = pd.DataFrame({"a": X[:, 0]})
+    days = pd.date_range("2024-01-01", periods=300)
+    for when in days, days.tz_localize("UTC"), days.date, days.to_period("D"), days.time:
+        frame, model = plain.assign(when=when), LMHT()
+        for x, y in zip(frame.to_dict("records"), Y.tolist(), strict=True):
+            model.learn_one(x, y)
+        assert model.feature_names == ["a"]
+        assert model.to_bytes() == LMHT().fit(frame, Y).to_bytes()
+        assert model.to_bytes() == LMHT().fit(plain, Y).to_bytes()
+
+
+def test_durations_bands_enums_and_bytes(pd):
+    Mode = enum.Enum("Mode", "eco boost")
+    bands, modes = pd.cut(X[:, 1], 3), [list(Mode)[y % 2] for y in Y]
+    given = pd.DataFrame(
+        {"wait": pd.to_timedelta(X[:, 0], "s"), "band": bands, "mode": modes, "raw": b"on"}
+    )
+    spelled = given.assign(
+        wait=X[:, 0], band=[*map(str, bands)], mode=[mode.name for mode in modes], raw="on"
+    )
+    expected = LMHT().fit(spelled, Y).to_bytes()
+    assert LMHT().fit(given, Y).to_bytes() == expected
+    assert LMHT().fit(given.to_dict("records"), Y).to_bytes() == expected
+    assert LMHT().fit(spelled.to_records(index=False), Y).to_bytes() == expected
+
+
+def test_a_sparse_matrix_and_a_column_of_labels():
+    sparse = pytest.importorskip("scipy.sparse")
+    assert LMHT().fit(sparse.csr_array(X), Y[:, None]).to_bytes() == LMHT().fit(X, Y).to_bytes()
+    with pytest.raises(InputError, match="too large to fill in: pass 335 rows at a time"):
+        LMHT().predict(sparse.csr_array((100_000, 100_000)))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        (b"no", b"yes"),
+        (("room", 1), ("room", 2, "open")),
+        (decimal.Decimal(9), decimal.Decimal(10)),
+        (State.CLOSED, State.OPEN),
+    ],
+)
+def test_labels_of_any_hashable_type_come_back_as_they_are(kind, labels, tmp_path):
+    y = [labels[label] for label in Y % 2]
+    model, plain = small(kind).fit(X, y), small(kind).fit(X, Y % 2)
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert each.classes_.tolist() == list(labels)
+        assert each.predict(X).tolist() == [labels[label] for label in plain.predict(X)]
+        assert (each.predict_proba(X) == plain.predict_proba(X)).all()
+        each.learn_one(dict(enumerate(X[0])), y[0])
+        assert len(each.labels) == 2
+    with pytest.raises(InputError, match="pickle this model"):
+        model.save(tmp_path / "model.eht")
+    assert not list(tmp_path.iterdir())
+
+
+def test_score():
+    model = LMHT().fit(X, Y)
+    right = model.predict(X) == Y
+    assert model.score(X, Y) == right.mean()
+    assert model.score(X, Y, sample_weight=right) == 1
+    assert model.score(X, Y + 9) == 0
+
+
+def test_weights_in_the_place_of_classes_are_refused():
+    assert LMHT().partial_fit(X, Y, [0, 1]).rows_learned == 300
+    with pytest.raises(InputError, match="weights go in sample_weight="):
+        LMHT().partial_fit(X, Y, np.ones(300))
 
 
 def test_a_frame_and_an_array_are_not_mistaken_for_each_other(pd):

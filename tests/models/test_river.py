@@ -87,3 +87,13 @@ def test_it_serves_in_rivers_ensembles(model):
         datasets.Phishing().take(500), bagged, metrics.Accuracy()
     )
     assert score.get() > 0.8
+
+
+def test_rivers_own_arguments_are_understood():
+    ours = edge_ht.river.ARF(n_trees=3, nominal=["a"], poisson=2, leaf_prediction="majority")
+    theirs = edge_ht.river.ARF(
+        n_models=3, nominal_attributes=["a"], lambda_value=2, leaf_prediction="mc"
+    )
+    assert theirs.clone().to_bytes() == ours.to_bytes()
+    with pytest.raises(TypeError, match="no argument 'max_depth'; it takes max_bytes"):
+        edge_ht.river.LMHT(max_depth=4)

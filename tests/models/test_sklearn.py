@@ -15,13 +15,13 @@ from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils import shuffle
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-# scikit-learn excuses its own stream learners and forests from this check too.
+# scikit-learn excuses its own stream learners and forests from these checks too.
 ORDER_MATTERS = {
-    "check_sample_weight_equivalence_on_dense_data": "it shuffles the rows, and their order matters"
+    f"check_sample_weight_equivalence_on_{form}_data": "it shuffles the rows; their order matters"
+    for form in ("dense", "sparse")
 }
 
 
@@ -47,10 +47,8 @@ def test_it_is_the_same_model(model, kind, arguments):
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_iris])
-def test_cross_validation_in_a_pipeline(model, kind, load):
+def test_cross_validation_in_a_pipeline(model, load):
     X, y = load(return_X_y=True, as_frame=True)
-    if is_forest(kind):  # iris is sorted by class, which a forest takes for drift
-        X, y = shuffle(X, y, random_state=0)
     assert cross_val_score(make_pipeline(StandardScaler(), model), X, y).mean() > 0.85
 
 
@@ -103,3 +101,21 @@ def test_rivers_verbs_work_too(model):
     assert model.predict_one({"x": 1.0}) is None
     model.learn_one({"x": 1.0}, "a")
     assert model.predict(pd.DataFrame({"x": [1.0]})).tolist() == ["a"]
+
+
+def test_fit_shuffles_a_table_that_is_sorted_by_class(model, kind, arguments):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    in_order = create(kind, **arguments).fit(X, y).to_bytes()
+    assert model.partial_fit(X, y).to_bytes() == in_order != model.fit(X, y).to_bytes()
+    assert cross_val_score(edge_ht.sklearn.ARF(), X, y).mean() > 0.9  # 0.78 in order
+
+
+def test_after_an_encoder_that_gives_a_sparse_matrix():
+    X, y = load_iris(return_X_y=True)
+    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), edge_ht.sklearn.CompactGAHT())
+    assert cross_val_score(pipeline, X.round(), y, error_score="raise").mean() > 0.85
+
+
+def test_a_plain_model_points_to_its_estimator():
+    with pytest.raises(InputError, match=r"need edge_ht\.sklearn\.LMHT"):
+        cross_val_score(edge_ht.LMHT(), *load_iris(return_X_y=True))
