@@ -6,11 +6,20 @@ They live here alone, so that a model trained on a log reads live messages the s
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 
 from edge_ht.times import is_timestamp, parse_time
 
-__all__ = ["class_key", "clean_text", "excluded_reason", "label_text", "parse_time", "parse_value"]
+__all__ = [
+    "Spellings",
+    "class_key",
+    "clean_text",
+    "excluded_reason",
+    "label_text",
+    "parse_time",
+    "parse_value",
+]
 
 
 def _listed(phrases: str) -> frozenset[str]:
@@ -53,6 +62,7 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[.,\s'])[0-9]{3}(?:(?P=mark)[0-9
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _WHOLE = re.compile(r"([-+]?)0*([0-9]+?)(?:[.,]0*)?")
 LONGEST_WORD = 255  # characters; longer text is prose, not a category
+_MOST_SPELLINGS = 1000  # of a field; a model keeps fewer categories than this
 _LONGEST_NUMBER = 400  # characters; every float64 fits, written without an exponent
 
 
@@ -100,6 +110,14 @@ def _quantity(text: str, decimal: str) -> float | None:
     return -number if match["sign"].strip("+") or match["open"] or match["minus"] else number
 
 
+def unit_of(text: str) -> str | None:
+    """What follows a plain number, if it is a unit: " ppm" of "612 ppm"."""
+    number = _PLAIN.match(text.replace(",", "."))
+    rest = text[number.end() :] if number else ""
+    known = rest and re.fullmatch(f" ?(?:{UNIT})", unicodedata.normalize("NFKC", rest))
+    return rest if known else None
+
+
 def label_text(value: object) -> str | None:
     """The class that a label names, or None for no label. 1, 1.0 and "1" are one class."""
     if value is None:
@@ -120,8 +138,25 @@ def label_text(value: object) -> str | None:
 
 
 def class_key(label: str) -> str:
-    """Equal for "Open" and "open", one class typed twice. "A" and "a" may well be two."""
+    """Equal for "Open" and "open", one word typed twice. "A" and "a" may well be two."""
     return label if len(label) == 1 else label.casefold()
+
+
+class Spellings:
+    """A field's categories, each under the spelling that came first."""
+
+    def __init__(self, known: Sequence[str] = ()) -> None:
+        self._first = {class_key(word): word for word in reversed(known)}
+        self._first.update((word, word) for word in known)  # a model may tell two spellings apart
+
+    def of(self, word: str) -> str:
+        return self._first.get(word) or self._first.get(class_key(word), word)
+
+    def add(self, word: str) -> str:
+        """As `of`, and a new word is remembered."""
+        if len(self._first) >= _MOST_SPELLINGS:
+            return self.of(word)
+        return self._first.get(word) or self._first.setdefault(class_key(word), word)
 
 
 _ID_NAMES = _listed(

@@ -107,15 +107,21 @@ static bool echo_cell(scan *s, uint32_t index, cell c) {
     return true;
 }
 
+static inline bool is_unit(const eht_column *column, const char *from, const char *to) {
+    size_t length = strlen(column->unit);
+    return (size_t)(to - from) == length && !memcmp(from, column->unit, length);
+}
+
 /* False when memory is short. */
 static inline bool store_cell(scan *s, uint32_t index, cell c) {
     if (!s->row) return echo_cell(s, index, c);
     const eht_column *column = &s->layout->columns[index];
     if (column->kind == EHT_COLUMN_SKIP) return true;
     const char *last = c.text + c.length;
-    if (column->kind == EHT_COLUMN_NUMBER && *last != column->decimal &&
-        parse_number(c.text, last + 1, column->decimal, &s->row[column->slot]) == last)
-        return true;
+    if (column->kind == EHT_COLUMN_NUMBER && *last != column->decimal) {
+        const char *end = parse_number(c.text, last + 1, column->decimal, &s->row[column->slot]);
+        if (end == last || (end && is_unit(column, end, last))) return true;
+    }
     const token *t = tokens_find(&s->scanner->tokens, index, c.text, c.length, s->line);
     if (!t) return false;
     if (column->kind == EHT_COLUMN_LABEL) {
@@ -203,13 +209,21 @@ static void clear_row(scan *s) {
     s->label = -1;
 }
 
-/* A number, true, false, null, or a string with no escapes. NULL for anything else. */
+/* The last character of the escape after a backslash; NULL if it is wrong, or half of a pair. */
+static const char *skip_escape(const char *p) {
+    if (*p != 'u') return *p && strchr("\"\\/bfnrt", *p) ? p : NULL;
+    for (int i = 1; i <= 4; i++)
+        if (!is_digit(p[i]) && (unsigned char)((p[i] | 0x20) - 'a') > 5) return NULL;
+    return (p[1] | 0x20) == 'd' && p[2] >= '8' ? NULL : p + 4;
+}
+
+/* A number, true, false, null, or a string. NULL for anything else. */
 static inline const char *read_json_value(scan *s, const char *p, uint32_t index) {
     const eht_column *column = &s->layout->columns[index];
     const char *first = p, *last;
     if (*p == '"') {
         for (first = ++p; *p != '"'; p++)
-            if (*p == '\\' || (unsigned char)*p < ' ') return NULL;
+            if ((unsigned char)*p < ' ' || (*p == '\\' && !(p = skip_escape(p + 1)))) return NULL;
         last = p++;
     } else if (*p >= 'a') {
         size_t room = (size_t)(s->end - p);

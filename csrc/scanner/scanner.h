@@ -20,10 +20,13 @@ typedef enum {
     EHT_COLUMN_LABEL   /* every cell is a token, whose value is the row's label code */
 } eht_column_kind;
 
+enum { EHT_UNIT_BYTES = 12 };
+
 typedef struct {
     uint8_t kind;
     char decimal;
     uint32_t slot; /* its place in a row, below the layout's width; unused by SKIP and LABEL */
+    char unit[EHT_UNIT_BYTES]; /* may follow a plain number; ends with a NUL */
 } eht_column;
 
 typedef enum { EHT_RAGGED_STOP, EHT_RAGGED_SKIP, EHT_RAGGED_PAD } eht_ragged;
@@ -70,7 +73,8 @@ typedef struct {
 } eht_scan_result;
 
 typedef struct {
-    const char *text; /* unquoted and trimmed; valid until the next call on the scanner */
+    const char
+        *text; /* unquoted and trimmed, with JSON's escapes left in; valid until the next call */
     uint32_t length;
     uint32_t column;
     uint32_t line; /* where it first stood, counted from 0 in that scan */

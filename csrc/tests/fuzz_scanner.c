@@ -85,7 +85,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     };
     for (uint32_t i = 0; i < layout.column_count; i++) {
         uint8_t kind = (data[2] >> 2 * (i % 4) & 3) ^ EHT_COLUMN_NUMBER;
-        columns[i] = (eht_column){kind, data[3] & 1 ? ',' : '.', layout.width};
+        columns[i] = (eht_column){kind, data[3] & 1 ? ',' : '.', layout.width, ""};
+        if (data[3] & 16) strcpy(columns[i].unit, " V");
         layout.width += kind == EHT_COLUMN_NUMBER || kind == EHT_COLUMN_TOKEN;
     }
     layout.width += (data[3] >> 1 & 1) + !layout.width;

@@ -8,18 +8,23 @@ from pathlib import Path
 
 import msgspec
 
-from edge_ht import files
 from edge_ht.bench import report, workload
 from edge_ht.bench.suite import Suite
+from edge_ht.cli.file_options import (
+    add_column_options,
+    add_file_options,
+    check_output,
+    file_options,
+)
 from edge_ht.energy import EnergyConfig
 from edge_ht.errors import InputError
+from edge_ht.evaluation.plot import check_can_plot
+from edge_ht.files import Reader
 from edge_ht.models import MODEL_TYPES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", help="your own rows; a generated stream by default")
-    parser.add_argument("--label", metavar="COLUMN", help="the file's label; its last by default")
-    parser.add_argument("--ignore", metavar="COLUMN", action="append", default=[])
+    add_column_options(parser)
     parser.add_argument(
         "--model", action="append", choices=list(MODEL_TYPES), help="only this one; may be repeated"
     )
@@ -38,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--json", action="store_true", help="print one JSON object")
     form.add_argument("--markdown", action="store_true", help="print Markdown")
     parser.add_argument("--plot", metavar="PATH", type=Path, help="also draw the results")
+    add_file_options(parser, optional=True)
 
 
 def _energy_config(settings: list[str]) -> EnergyConfig:
@@ -51,11 +57,12 @@ def _energy_config(settings: list[str]) -> EnergyConfig:
 def run(arguments: argparse.Namespace) -> None:
     if not 0 < arguments.seconds < math.inf:
         raise InputError("--seconds must be a positive number")
-    if arguments.plot and importlib.util.find_spec("matplotlib") is None:
-        raise InputError("--plot needs matplotlib, which the extra 'plot' installs")
+    if arguments.plot:
+        check_output(arguments.plot, arguments.file)
+        check_can_plot(arguments.plot)
     energy = _energy_config(arguments.energy)
     if arguments.file:
-        with files.read(arguments.file, label=arguments.label, ignore=arguments.ignore) as reader:
+        with Reader(arguments.file, file_options(arguments)).choose_features() as reader:
             rows = workload.from_file(reader)
     else:
         rows = workload.generated()

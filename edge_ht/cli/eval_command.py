@@ -8,7 +8,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edge_ht.cli.file_options import add_file_options, file_options
+from edge_ht.cli.file_options import (
+    add_column_options,
+    add_file_options,
+    check_output,
+    file_options,
+)
 from edge_ht.display import listed
 from edge_ht.errors import InputError
 from edge_ht.evaluation.prequential import DEFAULT_WINDOW, Evaluation
@@ -24,16 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", metavar="NAME", help=f"{', '.join(MODEL_TYPES)} (default: {DEFAULT_TYPE})")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="an argument of the model")
-    add("--label", metavar="COLUMN", help="by name or number (default: the last)")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="leave this one out")
-    add(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="use this one, though it looks like an id or a timestamp",
-    )
-    add("--numeric-label", action="store_true", help="each of the label's numbers is a class")
+    add_column_options(parser)
     add("--delay", type=int, default=0, metavar="N", help="learn each label N rows late")
     add("--folds", type=int, default=1, metavar="K", help="average K models, each taught less 1/K")
     add(
@@ -159,20 +155,8 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
             "--folds trains several models, each on part of the rows; drop it to --save"
         )
     for path in filter(None, [arguments.save, arguments.plot]):
-        _check_output(path, arguments.file, arguments.config)
+        check_output(path, arguments.file, arguments.config)
     if arguments.plot:
         from edge_ht.evaluation.plot import check_can_plot
 
         check_can_plot(arguments.plot)
-
-
-def _check_output(path: str, *inputs: str | None) -> None:
-    output = Path(path)
-    if output.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder")
-    if not output.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {output.parent}")
-    for name in filter(None, inputs):
-        source = Path("/dev/stdin" if name == "-" else name)
-        if output.is_file() and source.exists() and output.samefile(source):
-            raise InputError(f"{path} is an input of this command; write to another file")

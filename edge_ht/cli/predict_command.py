@@ -4,20 +4,19 @@ import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TextIO
-
-import numpy as np
+from typing import Any, TextIO
 
 from edge_ht.cli.file_options import add_file_options, file_options
 from edge_ht.display import listed
 from edge_ht.errors import InputError
 from edge_ht.files import Reader
-from edge_ht.files.writer import STEPS, CsvWriter, JsonLinesWriter
+from edge_ht.files.writer import STEPS, CsvWriter, JsonLinesWriter, JsonWriter
 from edge_ht.models import Model, Table, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="from `eval --save` or `export`")
+    parser.add_argument("--json", action="store_true", help="print the answers as one JSON object")
     add_file_options(parser)
 
 
@@ -26,9 +25,10 @@ def run(arguments: argparse.Namespace) -> None:
     if not model.labels:
         raise InputError(f"{arguments.model} has not been taught any label yet")
     with Reader(arguments.file, file_options(arguments, labelled=False)) as reader:
-        reader.choose_features(only=[str(name) for name in model.feature_names])
+        words = model.words
+        reader.choose_features({str(name): words.get(name, []) for name in model.feature_names})
         with open(1, "w", encoding="utf-8", newline="", closefd=False) as output:
-            _label(model, reader, output)
+            _label(model, reader, output, arguments.json)
     for note in reader.describe()["notes"]:
         print(f"edge-ht: {note}", file=sys.stderr)
     if absent := _absent(model, reader):
@@ -37,39 +37,46 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _absent(model: Model, reader: Reader) -> list[str]:
     present = set(_as_taught(model, list(reader.columns.all)))
-    return [name for name in map(str, model.feature_names) if name not in present]
+    return [str(name) for name in model.feature_names if name not in present]
 
 
-def _as_taught(model: Model, names: Sequence[str]) -> list[str]:
+def _as_taught(model: Model, names: Sequence[str]) -> list[Any]:
     """A column "CO2" stands for the feature "co2", unless either name has its exact match."""
-    features = set(map(str, model.feature_names))
-    unmatched = {name.casefold(): name for name in sorted(features.difference(names))}
-    others = sorted(set(names) - features)
-    taught = {name: unmatched.pop(name.casefold(), name) for name in others}
-    return [taught.get(name, name) for name in names]
+    features = {str(name): name for name in model.feature_names}
+    unmatched = {text.casefold(): features[text] for text in sorted(features.keys() - set(names))}
+    others = sorted(set(names) - features.keys())
+    taught = features | {name: unmatched.pop(name.casefold(), name) for name in others}
+    return [taught[name] for name in names]
 
 
-def _writer(model: Model, reader: Reader, output: TextIO) -> CsvWriter | JsonLinesWriter:
+def _writer(
+    model: Model, reader: Reader, output: TextIO, as_json: bool
+) -> CsvWriter | JsonLinesWriter | JsonWriter:
     """For a reader that has shown its first rows."""
     names = list(reader.columns.all)
     if 0 < len(model.feature_names) == len(_absent(model, reader)):
         wanted = listed(model.feature_names)
         raise InputError(f"{reader.name} has {listed(names)}, but the model was taught {wanted}")
+    if as_json:
+        return JsonWriter(output)
     if reader.layout is None:
         return JsonLinesWriter(output, names)
     return CsvWriter(output, names, reader.layout.separator, reader.decimal)
 
 
-def _label(model: Model, reader: Reader, output: TextIO) -> None:
+def _label(model: Model, reader: Reader, output: TextIO, as_json: bool) -> None:
     labels, writer = [str(label) for label in model.labels], None
     columns: Sequence[str] | None = None
-    with closing(reader.blocks(written=True)) as blocks:
+    with closing(reader.blocks(written=not as_json)) as blocks:
         for block in blocks:
-            writer = writer or _writer(model, reader, output)
+            writer = writer or _writer(model, reader, output, as_json)
             if block.names is not columns:
                 columns, names = block.names, _as_taught(model, block.names)
             table = Table(block.values, names, block.words, block.coded)
             outcome = model.run(table, proba=True)
-            best = np.asarray(outcome.probabilities).reshape(-1, outcome.stride).max(axis=1)
-            confidences = np.rint(STEPS * best).astype(int).tolist()
-            writer.write(block.written, labels, outcome.codes.tolist(), confidences)
+            codes, shares = outcome.codes.tolist(), outcome.probabilities or ()
+            rows = zip(range(0, len(shares), outcome.stride), codes, strict=True)
+            confidences = [int(STEPS * shares[start + code] + 0.5) for start, code in rows]
+            writer.write(block.written, labels, codes, confidences)
+    if isinstance(writer, JsonWriter):
+        writer.finish()

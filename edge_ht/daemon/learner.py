@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from edge_ht.daemon.store import Store, digest_of
 from edge_ht.errors import EdgeHTError, InputError, LimitError
 from edge_ht.models import Model
 from edge_ht.payloads import Rejected, Row
-from edge_ht.values import class_key
+from edge_ht.values import Spellings, class_key
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +75,20 @@ def read_checkpoint(store: Store, checkpoint: Checkpoint) -> Model | None:
     return models.from_bytes(data) if intact else None
 
 
+def _answerer(model: Model) -> Callable[[Row], tuple[Any, dict[Any, float], float | None]]:
+    """It respells a row's categories as the model knows them, in place, for teaching too."""
+    spellings = [(name, Spellings(words).of) for name, words in model.words.items()]
+    answer_one = model.answer_one
+
+    def answer(x: Row) -> tuple[Any, dict[Any, float], float | None]:
+        for name, spelling_of in spellings:
+            if type(word := x.get(name)) is str:
+                x[name] = spelling_of(word)
+        return answer_one(x)
+
+    return answer if spellings else answer_one
+
+
 class Learner:
     """Until its first lesson it answers from `model` without owning it, so many keys share one."""
 
@@ -92,10 +106,14 @@ class Learner:
 
     def _use(self, model: Model) -> None:
         self.model = model
-        self.answer = model.answer_one
+        self._note_words()
         self.fields = set(model.feature_names)
         self._classes = set(model.labels)
         self._nbytes: int | None = None
+
+    def _note_words(self) -> None:
+        self._n_categories = self.model.n_categories
+        self.answer = _answerer(self.model)
 
     @property
     def nbytes(self) -> int:
@@ -184,6 +202,8 @@ class Learner:
         self.rows_behind += 1
         self.bytes_behind += len(sealed)
         self.version = self._nbytes = None
+        if self.model.n_categories != self._n_categories:
+            self._note_words()
         if is_news:
             self.fields |= new_fields
             self._classes.add(label)

@@ -13,7 +13,7 @@ _WIDTH = 100
 _INDENT = 11
 _MOST_CONFUSED_CLASSES = 12
 _LONGEST_HEADING = 12
-_FORMATS = {"csv": "CSV", "arff": "ARFF", "jsonl": "JSON Lines"}
+_FORMATS = {"csv": "CSV", "arff": "ARFF", "jsonl": "JSON"}
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 _KINDS = {
     "number": "numbers",

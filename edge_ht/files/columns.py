@@ -10,12 +10,13 @@ from edge_ht.errors import InputError, LimitError
 from edge_ht.files.layout import check_column_count
 from edge_ht.files.options import MAX_CLASSES, ReadOptions
 from edge_ht.times import is_timestamp
-from edge_ht.values import LONGEST_WORD, class_key, label_text, parse_value
+from edge_ht.values import LONGEST_WORD, Spellings, class_key, label_text, parse_value
 
 BLOCK_BYTES = 1 << 21
 IGNORED = "ignored"
 _FEW_CLASSES = 8
 _MANY_CLASSES = 20
+_MOST_NOTES = 5
 
 
 class Block(NamedTuple):
@@ -47,6 +48,8 @@ class Column:
         self.word_slot: int | None = None
         self.holds_codes = False
         self.prose = False
+        self.unit = ""  # that its first numbers have, for the scanner to pass over
+        self.spellings: Spellings | None = None
 
     @property
     def kind(self) -> str | None:
@@ -73,7 +76,8 @@ class Columns:
         self._coded: list[int] = []
         self._codes: dict[str, int] = {}
         self._only: set[str] | None = None
-        self._merged: str | None = None
+        self._taught: Mapping[str, Sequence[str]] = {}
+        self._merged: dict[str | None, str] = {}  # a note for each column
         self._judged_classes = 0
         self._shown_names: list[str] = []
         self._shown_words: dict[int, list[str]] = {}
@@ -82,8 +86,10 @@ class Columns:
         check_column_count(len(self.all) + 1, self._file)
         return self.all.get(name) or self._admit(Column(name))
 
-    def restrict(self, features: Iterable[str]) -> None:
+    def restrict(self, features: Mapping[str, Sequence[str]]) -> None:
+        """To those of a model, each with the words that it was taught."""
         self._only = {name.casefold() for name in features}
+        self._taught = {name.casefold(): words for name, words in features.items()} | {**features}
         for column in self.all.values():
             self._admit(column)
 
@@ -140,7 +146,19 @@ class Columns:
             return None
         slot = self.word_slot(column)
         words = self._words[slot]
+        if value not in words:
+            value = self._spelling(column, value)
         return slot, words.setdefault(value, len(words))
+
+    def _spelling(self, column: Column, word: str) -> str:
+        name = column.name
+        if column.spellings is None:
+            taught = self._taught.get(name) or self._taught.get(name.casefold(), ())
+            column.spellings = Spellings(taught)
+        first = column.spellings.add(word)
+        if first != word:
+            self._merged[name] = f"{word!r} and {first!r} count as one category of {name!r}"
+        return first
 
     @property
     def word_count(self) -> int:
@@ -164,7 +182,7 @@ class Columns:
             self.classes.append(label)
         code = self._codes[key]
         if label != self.classes[code]:
-            self._merged = f"{label!r} and {self.classes[code]!r} count as one class"
+            self._merged[self.label] = f"{label!r} and {self.classes[code]!r} count as one class"
         return code
 
     def block(self, values: Any, codes: Any, position: int, written: Any = None) -> Block:
@@ -201,8 +219,7 @@ class Columns:
         columns = [column for column in self.all.values() if column.name != self.label]
         prose = [column.name for column in columns if column.prose]
         notes = [f"text too long for a category is missing in {name!r}" for name in prose]
-        if self._merged:
-            notes.append(self._merged)
+        notes += list(self._merged.values())[:_MOST_NOTES]
         if alike := _alike(self.classes):
             notes.append(f"{alike} count as two classes")
         for slot, words in self._words.items():

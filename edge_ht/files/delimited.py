@@ -14,7 +14,7 @@ from edge_ht.files.options import ReadOptions
 from edge_ht.files.scanner import CELL_MARK, ROW_MARK, Place, Scanner, split_rows
 from edge_ht.files.source import Source
 from edge_ht.files.spreadsheet import plain_text
-from edge_ht.values import TIMESTAMP, excluded_reason, parse_value
+from edge_ht.values import TIMESTAMP, Spellings, excluded_reason, parse_value, unit_of
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 100_000
@@ -115,8 +115,12 @@ class Delimited:
                     "clock, leave it out with --ignore"
                 )
         if column.reason:
+            self._doubt_clock(index, column)
             return
+        units = filter(None, map(unit_of, islice(cells, _JUDGED_VALUES)))
+        column.unit = next(units, "")
         if attribute.values:
+            column.spellings = Spellings(attribute.values)
             values = [self._value(index, cell) for cell in attribute.values[:1]]
             column.holds_codes = len(attribute.values) > 2 and all(
                 isinstance(parse_value(cell), float) for cell in attribute.values
@@ -125,6 +129,16 @@ class Delimited:
             self.columns.word_slot(column)
         else:
             self.columns.number_slot(column)
+
+    def _doubt_clock(self, index: int, column: Column) -> None:
+        """A daemon judges a field by its name and one value, so a file must too, but can say so."""
+        numbers = [n for n in self._numbers(index) if isinstance(n, float)]
+        falls = sum(a > b for a, b in pairwise(numbers))
+        if column.reason == TIMESTAMP and 0.1 < falls / max(len(numbers), 1) < 0.9:
+            self._notes.append(
+                f"{column.name!r} is left out for its name, but it rises and falls as no clock "
+                f"does; if it is a duration or a time of day, add --keep {column.name}"
+            )
 
     def _numbers(self, index: int) -> Iterator[float | str | None]:
         return (parse_value(cell, self._decimals[index]) for cell in self._sample[index])

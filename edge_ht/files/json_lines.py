@@ -59,6 +59,8 @@ class JsonLines:
                 head += decode(line.strip(_BLANKS), "json", None, _LIMITS)[0]
             except Rejected:
                 continue  # reported when the rows are read
+        if len(head) == 1 and options.labelled:
+            self._refuse_wrapper()
         names = list({name: None for row in head for name in row})
         if options.labelled and head:
             wanted = list(head[0])[-1] if options.label is None else options.label
@@ -67,6 +69,20 @@ class JsonLines:
             columns.add(self._find(name, names, "--keep")).kept = True
         for name in split_lists(options.ignore, names):
             columns.add(self._find(name, names, "--ignore")).reason = IGNORED
+
+    def _refuse_wrapper(self) -> None:
+        """A whole table in one object would otherwise be read as a single row."""
+        lines = [line for line in self._head if line.strip(_BLANKS)]
+        if len(lines) > 1 or not (lines[0].startswith(b"{") and self._source.exhausted):
+            return
+        members = parse_json(lines[0].strip(_BLANKS))
+        tables = [k for k, v in members.items() if isinstance(v, list | dict) and len(v) > 1]
+        if tables:
+            raise InputError(
+                f"{self._source.name} is one JSON object, but each row must be an object of its "
+                f"own. If {tables[0]!r} lists the rows, take them out with `jq` and pipe them in; "
+                'from pandas, save with orient="records"'
+            )
 
     def _find(self, wanted: str | int, names: list[str], option: str) -> str:
         """A field may be rare, so one that a long file's head lacks is taken on trust."""
@@ -101,9 +117,8 @@ class JsonLines:
         if self._options.bad_rows == "stop":
             self._source.decode(line)
             raise InputError(
-                f"{self._source.where()}: {reason}. Each line must hold one whole object "
-                "(`jq -c '.[]'` makes them from an array); --bad-rows skip leaves out lines that "
-                "do not"
+                f"{self._source.where()}: {reason}. Each row must be one whole object; "
+                "--bad-rows skip leaves out those that are not"
             )
         self._skipped += 1
 
@@ -164,6 +179,8 @@ class JsonLines:
 
     def _meaning(self, index: int, text: str, line: int) -> Place:
         column = self._ordered[index]
+        if "\\" in text:
+            text = json.loads(f'"{text}"')
         if column.name == self.columns.label:
             return 0, self.columns.code(text)
         return self.columns.place(column, parse_value(text))

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from edge_ht.errors import InputError
@@ -44,8 +44,8 @@ class Reader:
         self.layout = self._rows.layout
         self.columns = self._rows.columns
 
-    def choose_features(self, only: Collection[str] | None = None) -> "Reader":
-        """Settles the label and the features, which `only` may name, in any letter case."""
+    def choose_features(self, only: Mapping[str, Sequence[str]] | None = None) -> "Reader":
+        """Settles the label and the features. `only` has a model's, each with its known words."""
         try:
             if only is not None:
                 self.columns.restrict(only)
@@ -129,21 +129,24 @@ class Reader:
 
 
 def _open_format(source: Source, options: ReadOptions) -> tuple[str, "Delimited | JsonLines"]:
-    first = _FIRST_TEXT.search(bytes(source.lines()[: 1 << 17]).replace(b"\r", b"\n"))
+    first = _FIRST_TEXT.search(source.peek(1 << 17).replace(b"\r", b"\n"))
     start = first[1].lower() if first else b""
     if start.startswith((b"@relation", b"@attribute")):
         from edge_ht.files.arff import read_arff_head
 
         return "arff", Delimited(source, read_arff_head(source), options)
     if _JSON_START.match(start):
+        from edge_ht.files.json_document import is_document, object_lines
         from edge_ht.files.json_lines import JsonLines
 
+        if first and is_document(first.string[first.start() :]):
+            source.rewrite(object_lines, "object")
         return "jsonl", JsonLines(source, options)
     return "csv", Delimited(source, read_csv_head(source, options), options)
 
 
 def read(path: str | os.PathLike[str], **options: Any) -> Reader:
-    """Opens a CSV, TSV, JSON Lines or ARFF file, plain or packed with gzip, bzip2 or xz.
+    """Opens a CSV, TSV, JSON or ARFF file, plain or packed with gzip, bzip2 or xz.
 
         for x, y in edge_ht.read("office.csv", label="occupied"):
             model.learn_one(x, y)

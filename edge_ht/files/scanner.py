@@ -155,13 +155,18 @@ class Scanner:
             else:
                 kind, slot = _kind_and_slot(column, default)
                 defaults.update([default] if default else [])
-            specs.append((kind, self._decimal(index).encode(), slot))
+            specs.append((kind, self._decimal(index).encode(), slot, _unit(column)))
         self._layout.width = width = columns.width
         self._layout.column_count = len(specs)
         self._point("columns", "eht_column[]", specs)
         self._point("sparse_row", "double[]", [defaults.get(i, math.nan) for i in range(width)])
         self._arranged = len(specs), width
         return width
+
+
+def _unit(column: Column) -> bytes:
+    unit = column.unit.encode()
+    return unit if len(unit) < lib.EHT_UNIT_BYTES else b""
 
 
 def _kind_and_slot(column: Column, default: Place) -> tuple[int, int]:

@@ -5,7 +5,10 @@ import io
 import os
 import re
 import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from edge_ht.errors import InputError, LimitError
@@ -29,6 +32,7 @@ class Source:
         piped = path == "-"
         self.name = "standard input" if piped else os.fspath(path)
         self.line = 1
+        self._line_name = "line"
         self.exhausted = False
         self._unterminated = False  # whether the last line had no line end
         self._file = open(0 if piped else path, "rb", closefd=not piped)  # noqa: SIM115
@@ -57,7 +61,22 @@ class Source:
                 self._stream = module.open(self._file)
                 self._damage += (getattr(module, "LZMAError", OSError),)
         if encoding:
-            self._stream = io.BufferedReader(_Recoded(self._stream, encoding))
+            text = io.TextIOWrapper(self._stream, encoding, newline="")
+            self._stream = _stream_of(map(str.encode, iter(partial(text.read, CHUNK_BYTES), "")))
+
+    def peek(self, size: int) -> bytes:
+        """The next bytes, whether or not they are whole lines."""
+        return bytes(self._buffer[self._start : min(self._start + size, self._end)])
+
+    def rewrite(self, rule: Callable[[Iterator[bytes]], Iterator[bytes]], line_name: str) -> None:
+        """From here on, shows what `rule` makes of the file's chunks."""
+        held = bytes(self._buffer[self._start : self._end - self._unterminated])
+        rest = iter(partial(self._stream.read, CHUNK_BYTES), b"")
+        self._stream = _stream_of(rule(chain([held], () if self.exhausted else rest)))
+        self._line_name = line_name
+        self._start = self._stop = self._end = 0
+        self._unterminated = False
+        self.read_more()
 
     def close(self) -> None:
         self._file.close()
@@ -90,7 +109,7 @@ class Source:
         return self._unterminated and self.line > 1 and not re.search(rb"[\r\n]", self.lines()[:-1])
 
     def drop_cut_line(self) -> str:
-        note = f"line {self.line} is left out: the file ends in the middle of it"
+        note = f"{self._line_name} {self.line} is left out: the file ends in the middle of it"
         self.advance(len(self.lines()), 1)
         return note
 
@@ -133,7 +152,7 @@ class Source:
         self._start, self._stop, self._end = 0, end if self.exhausted else stop, end
 
     def where(self, lines_ahead: int = 0) -> str:
-        return f"{self.name}, line {self.line + lines_ahead}"
+        return f"{self.name}, {self._line_name} {self.line + lines_ahead}"
 
     def decode(self, text: bytes, lines_ahead: int = 0) -> str:
         try:
@@ -145,16 +164,20 @@ class Source:
             ) from None
 
 
-class _Recoded(io.RawIOBase):
-    """Text in another encoding, as UTF-8."""
-
-    def __init__(self, stream: Any, encoding: str) -> None:
-        self._text = io.TextIOWrapper(stream, encoding, newline="")
+class _Chunks(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._text.read(len(buffer) // 4).encode()  # at most four bytes a character
-        buffer[: len(data)] = data
-        return len(data)
+        rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(rest), len(buffer))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        return size
+
+
+def _stream_of(chunks: Iterator[bytes]) -> Any:
+    return io.BufferedReader(_Chunks(chunks))

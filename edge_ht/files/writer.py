@@ -66,3 +66,23 @@ class JsonLinesWriter:
         fields, endings = [f", {self._names[0]}: {json.dumps(x)}" for x in labels], self._endings
         rows = zip(written, codes, confidences, strict=True)
         self._output.write("".join([f"{row[:-1]}{fields[c]}{endings[s]}" for row, c, s in rows]))
+
+
+class JsonWriter:
+    """The answers alone, in one object."""
+
+    def __init__(self, output: TextIO) -> None:
+        self._output = output
+        self._rows = 0
+        self._endings = [f"{i / STEPS}}}" for i in range(STEPS + 1)]
+
+    def write(
+        self, written: Any, labels: Sequence[Any], codes: list[int], confidences: list[int]
+    ) -> None:
+        starts = [f'{{"label": {json.dumps(label)}, "confidence": ' for label in labels]
+        answers = [starts[c] + self._endings[s] for c, s in zip(codes, confidences, strict=True)]
+        self._output.write((", " if self._rows else '{"predictions": [') + ", ".join(answers))
+        self._rows += len(answers)
+
+    def finish(self) -> None:
+        self._output.write(f'], "rows": {self._rows}}}\n')

@@ -79,3 +79,13 @@ def test_an_estimate_says_so_and_why(capsys):
 def test_a_wrong_argument_is_named(words, cause, capsys):
     assert main(["bench", *words]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_file_takes_the_options_that_its_errors_advise(tmp_path, capsys):
+    path = tmp_path / "log.csv"
+    path.write_text("id,x,y\n" + "".join(f"{i},{i % 7},{i % 2}\n" for i in range(99)), "utf-16")
+    command = ["bench", str(path), "--model", "lmht", "--no-river", "--seconds", "0.2", "--json"]
+    assert main(command) == 1
+    assert "--encoding utf-16" in capsys.readouterr().err
+    assert main([*command, "--encoding", "utf-16", "--keep", "id"]) == 0
+    assert json.loads(capsys.readouterr().out)["stream"]["features"] == 2

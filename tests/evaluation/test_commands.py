@@ -255,3 +255,21 @@ def test_a_feature_that_only_counts_up_is_pointed_out(cli, tmp_path):
     (tmp_path / "log.csv").write_text(f"sample,x,y\n{rows}")
     (note,) = cli("eval log.csv --json")["file"]["notes"]
     assert note.startswith("'sample' rises")
+
+
+def test_predict_as_json_has_the_same_answers(cli):
+    cli("eval room.csv --save room.eht")
+    rows = list(csv.DictReader(io.StringIO(cli("predict room.eht room.csv"))))
+    assert cli("predict room.eht room.csv --json") == {
+        "rows": 600,
+        "predictions": [
+            {"label": row["prediction"], "confidence": float(row["confidence"])} for row in rows
+        ],
+    }
+
+
+def test_predict_finds_a_python_models_words_and_numbered_features(cli, tmp_path):
+    edge_ht.LMHT().fit([["Eco"], ["Boost"]] * 20, ["low", "high"] * 20).save("modes.eht")
+    (tmp_path / "modes.csv").write_text("0\nBOOST\neco\nboost\n")
+    answers = cli("predict modes.eht modes.csv --header 1 --json")["predictions"]
+    assert [answer["label"] for answer in answers] == ["high", "low", "high"]

@@ -23,7 +23,7 @@ def logged_rows(count):
             "time": f"2024-03-01T{i // 60:02}:{i % 60:02}:00",
             "temp": generator.choice([f"{generator.gauss(20 + 5 * hot, 1):.1f}*C"] * 9 + ["NaN"]),
             "door": generator.choice(["ON", "off", True]),
-            "mode": generator.choice(["eco", "boost", "off", "unknown"]),
+            "mode": generator.choice(["eco", "Eco", "boost", "BOOST", "off", "unknown"]),
             "co2": generator.gauss(600, 100),
             "state": generator.choice([int(hot), float(hot), str(int(hot)), ""]),
         }
@@ -77,8 +77,9 @@ def test_an_imported_model_answers_from_the_first_message(tmp_path, broker, daem
     daemon.command("import", tmp_path / "log.eht")
     daemon.start()
     client = broker.client(daemon.predictions)
-    client.publish("in", {"temp": "25.5 °C", "mode": "eco"})
+    client.publish("in", {"temp": "25.5 °C", "mode": "ECO"})
     (answer,) = client.wait(daemon.predictions)
     assert answer["label"] == "1"
-    expected = model.predict_proba_one({"temp": 25.5, "mode": "eco"})
+    (eco,) = (word for word in model.words["mode"] if word.lower() == "eco")
+    expected = model.predict_proba_one({"temp": 25.5, "mode": eco})
     assert answer["probabilities"] == pytest.approx(expected, abs=1e-3)

@@ -76,6 +76,7 @@ def as_arff(lines):
     return ["% a room", "@relation room", *head, "", "@DATA", "% rows", *lines[1:]]
 
 
+OBJECTS = [json.loads(line) for line in as_json_lines().splitlines()]
 FILES = {
     "clean": saved(),
     "tabs": saved("\t"),
@@ -122,6 +123,13 @@ FILES = {
     "xz": lzma.compress(saved()),
     "JSON Lines": as_json_lines(),
     "JSON Lines, cut off": as_json_lines() + b'{"time": "2',
+    "a JSON array": json.dumps(OBJECTS).encode(),
+    "a JSON array, indented": json.dumps(OBJECTS, indent=2).encode(),
+    "a JSON array, packed": gzip.compress(
+        json.dumps(OBJECTS, indent=1).replace("\n", "\r\n").encode()
+    ),
+    "a JSON array, cut off": json.dumps(OBJECTS, indent=2).encode()[:-2] + b',\n  {\n  "time": "2',
+    "indented objects": "\n".join(json.dumps(row, indent=2) for row in OBJECTS).encode(),
     "ARFF": saved(missing="?", edit=as_arff),
     "ARFF with CRLF, packed": gzip.compress(saved(missing="?", edit=as_arff, line_end="\r\n")),
 }
@@ -174,6 +182,7 @@ def test_another_encoding_is_refused_until_named(tmp_path, encoding):
         ("x,y\n1,+\n2,-\n", [({"x": 1}, "+"), ({"x": 2}, "-")]),
         ("x,y\n1,'=a\n2,'b\n", [({"x": 1}, "=a"), ({"x": 2}, "'b")]),
         ("x,y\n1,Open\n1,OPEN\n1,A\n1,a\n", [({"x": 1}, y) for y in ("Open", "Open", "A", "a")]),
+        ("m,y\nEco,a\nECO,a\nA,a\na,a\n", [({"m": m}, "a") for m in ("Eco", "Eco", "A", "a")]),
         ('"w","x","y"\n"1",5,6,\n', [({"w": 5, "x": 6}, None)]),
         ("tags,y\na;b,c\na;d,c\n", [({"tags": "a;b"}, "c"), ({"tags": "a;d"}, "c")]),
     ],

@@ -57,13 +57,16 @@ def test_a_nameless_clock_is_left_out(file):
         ("x,y\n1,2024-01-01\n2,2024-01-02\n", {}, "'y', holds timestamps"),
         ("x,y\n" + "".join(f"1,c{i}\n" for i in range(300)), {}, "over 256 different values"),
         ('{"x": 1, "y": "a"}\n{"x": \n{"x": 2}\n', {}, "line 2: invalid JSON.*--bad-rows skip"),
+        ('[\n{"x": 1,\n"y": "a"},\n{"x": ,\n"y": "a"}\n]', {}, "object 2: invalid JSON"),
+        ('[\n{"x": 1, "y": "a"},\n{"x": "1, "y": 2},\n{"x": 1, "y": "a"}]\n', {}, "object 2: inv"),
+        ('{\n"rows": [{"x": 1, "y": "a"}, {"x": 2, "y": "b"}]}', {}, "one JSON object.*'rows'"),
         ("@relation r\n@attribute x relational\n", {}, "line 2: .* relational are not supported"),
         ("@relation r\n@attribute x real\n", {}, "no @data section"),
         ("@relation r\n@attribute y {a}\n@data\n{1 a}\n", {}, "line 4: a sparse row"),
         (gzip.compress(ROWS.encode())[:-12], {}, "damaged or cut short"),
         (b"PK\x03\x04", {}, "save it as CSV"),
     ],
-    ids=range(19),
+    ids=range(22),
 )
 def test_refusals_name_the_cause(file, content, options, message):
     with pytest.raises(InputError, match=message):
@@ -201,3 +204,34 @@ def test_spreadsheet_text():
         assert spreadsheet_text(text) == "'" + text
     for text in ["-2.5", "-2,5", "+1e3", "-2.5*C", "-", "a=b", ""]:
         assert spreadsheet_text(text) == text
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_longer_than_a_row_may_be(file, indent):
+    texts = ['}"{', "ü/\\]", "😀", "p" * 200]
+    rows = [{"a": {"n": i}, "text": texts[min(i % 20, 3)], "y": "ab"[i % 2]} for i in range(45_000)]
+    path = file(json.dumps(rows, indent=indent))
+    assert path.stat().st_size > 8 << 20
+    assert list(edge_ht.read(path)) == [
+        ({"a.n": row["a"]["n"], "text": row["text"]}, row["y"]) for row in rows
+    ]
+
+
+@pytest.mark.parametrize("escape", [r"\x", r"\u12", r"\ud800"])
+def test_a_wrong_escape_far_into_json_is_refused(file, escape):
+    lines = '{"x": "a", "y": 1}\n' * 999 + f'{{"x": "{escape}", "y": 1}}\n'
+    with pytest.raises(InputError, match="line 1000: invalid JSON"):
+        list(edge_ht.read(file(lines)))
+
+
+@pytest.mark.parametrize("unit", [" kWh", "°C", "%", " µg/m³"])
+def test_a_columns_unit_is_passed_over_and_other_endings_are_not(file, unit):
+    cells = [f"{i / 8}{unit}" for i in range(300)] + ["7", "8 V", f"9{unit}x", "2nd"]
+    rows = edge_ht.read(file("x,y\n" + "".join(f"{cell},a\n" for cell in cells)))
+    assert [x["x"] for x, _ in rows] == [i / 8 for i in range(300)] + [7, 8, f"9{unit}x", "2nd"]
+
+
+def test_a_time_that_is_no_clock_is_pointed_out(file):
+    assert "add --keep time" in edge_ht.read(file(f"time,z,y\n{ROWS}")).describe()["notes"][0]
+    clock = "".join(f"{i},{i % 5},a\n" for i in range(300))
+    assert not edge_ht.read(file(f"time,z,y\n{clock}")).describe()["notes"]
