@@ -11,6 +11,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* For a choice that no processor could predict. */
+#define EITHER(condition, a, b)                                                                    \
+    (__builtin_expect_with_probability(!!(condition), 1, 0.5) ? (a) : (b))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
@@ -44,6 +47,12 @@ INLINE float float_of(uint32_t bits) {
     return value;
 }
 
+/* Orders as the float does. A search for the largest then waits one cycle a step, not ten. */
+INLINE int32_t rank_of(float value) {
+    int32_t bits = (int32_t)bits_of(value);
+    return bits ^ (int32_t)((uint32_t)(bits >> 31) >> 1);
+}
+
 /* libm differs between machines in the last bit, and one bit can change a split. These series
  * for log2 of a mantissa m serve scalars and vectors alike. */
 static const float LOG2_ROUGH[] = {-1.66403002f, 2.00936479f, -0.339751814f}; /* of m; +-0.006 */
@@ -56,13 +65,6 @@ INLINE float log2_of(float value) {
     float t = float_of((bits & 0x7fffff) | 0x3f800000) - 1, series = LOG2_FINE[5];
     for (int i = 4; i >= 0; i--) series = series * t + LOG2_FINE[i];
     return (float)((int32_t)(bits >> 23) - 127) + series * t;
-}
-
-INLINE float rough_log2_of(float value) {
-    uint32_t bits = bits_of(value);
-    float m = float_of((bits & 0x7fffff) | 0x3f800000);
-    return (float)((int32_t)(bits >> 23) - 127) +
-           ((LOG2_ROUGH[2] * m + LOG2_ROUGH[1]) * m + LOG2_ROUGH[0]);
 }
 
 /* SplitMix64. */

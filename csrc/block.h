@@ -29,7 +29,8 @@ INLINE float *block_row(const block *self, uint32_t index) {
 /* Starts a row of the next block on its way into the cache while this one is worked on. */
 INLINE void block_prefetch(const block *self, const step *now) {
     uintptr_t ahead = (uintptr_t)now->source + (size_t)self->count * self->source_bytes;
-    for (uint32_t at = 0; at < self->source_bytes; at += 64)
+    __builtin_prefetch((void *)ahead, 0, 2);
+    for (size_t at = 64; at < self->source_bytes; at += 64)
         __builtin_prefetch((void *)(ahead + at), 0, 2);
 }
 

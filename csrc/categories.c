@@ -17,7 +17,7 @@ uint64_t categories_bytes(uint32_t count, uint32_t n_nominals) {
 }
 
 static void index_category(categories *self, uint32_t number) {
-    uint32_t at = category_hash(self->list[number].nominal, self->list[number].key) >> 16;
+    size_t at = first_slot(self, self->list[number].nominal, self->list[number].key);
     while (self->table[at & self->table_mask]) at++;
     self->table[at & self->table_mask] = (uint16_t)(number + 1);
 }

@@ -23,17 +23,33 @@ typedef struct {
     uint32_t count, table_mask;
 } categories;
 
-INLINE uint32_t category_hash(uint32_t nominal, double key) {
+INLINE uint64_t key_bits(double key) {
     uint64_t bits;
     memcpy(&bits, &key, sizeof bits);
-    return (uint32_t)(((bits ^ bits >> 32) + nominal * 0x632be5abu) * 0x9e3779b97f4a7c15u >> 32);
+    return bits;
 }
 
+/* The multipliers are those of the R2 sequence, which spreads a grid of small codes and nominals
+ * evenly. The sum puts a code's units at bit 16. */
+INLINE uint32_t category_hash(uint32_t nominal, double key) {
+    return (
+        uint32_t)((key_bits(key + 0x1.8p36) * 0xc13fa9a902a7u + nominal * 0x91e10da5c79e7b1du) >>
+                  32);
+}
+
+INLINE size_t first_slot(const categories *self, uint32_t nominal, double key) {
+    return category_hash(nominal, key) * ((uint64_t)self->table_mask + 1) >> 32;
+}
+
+/* Keys are equal if their bits are. */
 INLINE int32_t categories_find(const categories *self, uint32_t nominal, double key) {
-    for (uint32_t at = category_hash(nominal, key) >> 16;; at++) {
-        int32_t found = self->table[at & self->table_mask] - 1;
-        if (found < 0 || (self->list[found].key == key && self->list[found].nominal == nominal))
-            return found;
+    for (size_t at = first_slot(self, nominal, key);; at = (at + 1) & self->table_mask) {
+        size_t held = self->table[at];
+        if (UNLIKELY(!held)) return NO_CATEGORY;
+        const category *found = &self->list[held - 1];
+        if (UNLIKELY(key_bits(found->key) != key_bits(key)) || UNLIKELY(found->nominal != nominal))
+            continue;
+        return (int32_t)held - 1;
     }
 }
 

@@ -30,7 +30,7 @@ typedef struct {
 /* Where one call's rows keep each feature. */
 typedef struct {
     const eht_rows *rows;
-    const double *end;  /* of the values */
+    size_t readable;    /* values from the start of the block's last row to the array's end */
     uint32_t *sources;  /* a number's column */
     float *nudges;      /* NUDGE for a number that has a column, else NaN */
     bool *consecutive;  /* a group's columns lie side by side */
@@ -76,11 +76,16 @@ INLINE nominal_source binding_nominal(const binding *bound, uint32_t nominal) {
                             MIN(bound->rows->columns[at].n_keys, INT32_MAX)};
 }
 
-/* NaN if the row lacks the nominal. */
-INLINE double nominal_key(nominal_source from, const double *row) {
+INLINE double nominal_value(nominal_source from, const double *row) {
     double value = from.column < 0 ? NAN : row[from.column];
-    if (!from.keys) return value + (value - value); /* infinities become NaN, and -0 becomes 0 */
+    if (!from.keys) return value;
     return value >= 0 && value < from.n_keys ? from.keys[(int32_t)value] : NAN;
+}
+
+/* As categories are stored: -0 becomes 0. NaN if the row lacks the nominal, or has an infinity. */
+INLINE double nominal_key(nominal_source from, const double *row) {
+    double value = nominal_value(from, row);
+    return value + (value - value);
 }
 
 /* The most that an encoder holds for this schema. */

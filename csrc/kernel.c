@@ -11,7 +11,9 @@ static const kernel *available(uint32_t index) {
     const kernel *vector = NULL;
 #if defined(HAS_AVX2_KERNEL)
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2")) vector = &avx2_kernel;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+        __builtin_cpu_supports("bmi2"))
+        vector = &avx2_kernel;
 #elif defined(HAS_NEON_KERNEL) && defined(__arm__)
     if (getauxval(AT_HWCAP) & HWCAP_ARM_NEON) vector = &neon_kernel;
 #elif defined(HAS_NEON_KERNEL)

@@ -17,6 +17,7 @@ typedef struct {
     uint32_t capacity; /* of the block */
     size_t answered, learned, learnable;
     uint32_t lessons; /* the block's steps that learn */
+    bool answers;     /* the call wants any */
     bool sampled;     /* the next row to learn has been shown to the encoder */
 } pass;
 
@@ -121,24 +122,39 @@ static uint32_t plan(pass *self) {
     }
     self->answered = answered;
     self->learned = learned;
+    size_t last = MAX(learned, self->answers ? answered : 0) - 1;
+    self->bound.readable = (rows.n_rows - last) * rows.n_columns;
     self->block.count = (uint32_t)(next - self->block.steps);
     return self->block.count - news;
 }
 
-/* Encodes the nominals. Returns whether any has a value with no category. */
-static bool encode_nominals(const pass *self) {
-    const categories known = self->model->encoder.categories;
-    const block out = self->block;
+/* Returns whether any value has no category. */
+INLINE bool encode_nominal(const categories known, uint32_t nominal, nominal_source from,
+                           block out) {
     bool unknown = false;
-    for (uint32_t j = 0; j < self->model->encoder.schema.n_nominals; j++) {
-        const nominal_source from = binding_nominal(&self->bound, j);
-        float *to = out.rows - 1 - j;
-        for (uint32_t i = 0; i < out.count; i++, to += out.stride) {
-            double key = nominal_key(from, out.steps[i].source);
-            int32_t found = isnan(key) ? NO_CATEGORY : categories_find(&known, j, key);
-            *to = (float)found;
-            if (UNLIKELY(found == NO_CATEGORY)) *to = NAN, unknown |= !isnan(key);
+    float *to = out.rows - 1 - nominal;
+    for (const step *now = out.steps; now < out.steps + out.count; now++, to += out.stride) {
+        double key = nominal_value(from, now->source);
+        int32_t found = categories_find(&known, nominal, key);
+        if (UNLIKELY(found == NO_CATEGORY)) {
+            key = nominal_key(from, now->source);
+            found = categories_find(&known, nominal, key);
+            unknown |= found == NO_CATEGORY && !isnan(key);
         }
+        *to = UNLIKELY(found == NO_CATEGORY) ? NAN : (float)found;
+    }
+    return unknown;
+}
+
+static bool encode_nominals(const pass *self) {
+    const encoder *from = &self->model->encoder;
+    bool unknown = false;
+    for (uint32_t j = 0; j < from->schema.n_nominals; j++) {
+        nominal_source source = binding_nominal(&self->bound, j);
+        /* The first call is the second, compiled for a column of codes. */
+        unknown |= !source.keys && source.column >= 0
+                       ? encode_nominal(from->categories, j, source, self->block)
+                       : encode_nominal(from->categories, j, source, self->block);
     }
     return unknown;
 }
@@ -284,8 +300,8 @@ static eht_status run_rows(eht_model *model, const eht_rows *rows, const purpose
     if (!given.n_columns) given.values = no_values;
     pass self = {.model = model, .rows = &given, .bound.rows = &given};
     self.learnable = given.labels && !goal->use_row ? given.n_rows - given.held_back : 0;
-    self.answered = goal->answers || goal->use_row ? given.answered : given.n_rows;
-    self.bound.end = given.values + given.n_rows * given.n_columns;
+    self.answers = goal->answers || goal->use_row;
+    self.answered = self.answers ? given.answered : given.n_rows;
 
     const schema *known = &model->encoder.schema;
     schema most = *known;

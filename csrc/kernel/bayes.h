@@ -2,8 +2,8 @@
  * been right more often there. Predicting and learning share one evaluation. */
 
 typedef struct {
-    uint32_t best;   /* naive Bayes's entry */
-    uint32_t taught; /* the entry of the row's label; n_classes if there is none */
+    size_t best;   /* naive Bayes's entry */
+    size_t taught; /* the entry of the row's label; the count of entries if there is none */
 } verdict;
 
 INLINE float bayes_score(shape form, const class_entry *entry, const float *row,
@@ -11,32 +11,33 @@ INLINE float bayes_score(shape form, const class_entry *entry, const float *row,
     return v_sum(likelihood(form, entry, row, chosen)) + 2 * entry->log_weight;
 }
 
-/* Writes each entry's score, in half-bits, if `scored`. */
-INLINE verdict judge(shape form, const leaf *reached, const float *row, uint32_t label, bool scored,
-                     float *scores) {
-    uint32_t n_classes = reached->n_classes;
-    verdict result = {0, n_classes};
-    const class_entry *entry = leaf_entry(reached, 0);
-    choices chosen;
-    if (scored) read_choices(form, row, &chosen);
-    if (scored && n_classes == 2) { /* the usual case needs one sum, and no loop */
-        const class_entry *other = leaf_entry(reached, 1);
-        vf lead =
-            v_sub(likelihood(form, other, row, &chosen), likelihood(form, entry, row, &chosen));
+INLINE verdict find_label(entries all, uint32_t label) {
+    verdict result = {all.majority, all.count};
+    for (size_t k = 0; k < all.count; k++)
+        result.taught = entry_at(all, k)->label == label ? k : result.taught;
+    return result;
+}
+
+/* Writes the score of each of two or more entries, in half-bits. */
+INLINE verdict judge(shape form, entries all, const float *row, const choices *chosen,
+                     uint32_t label, float *scores) {
+    if (all.count == 2) { /* the usual case needs one sum, and no loop */
+        const class_entry *entry = entry_at(all, 0), *other = entry_at(all, 1);
+        vf lead = v_sub(likelihood(form, other, row, chosen), likelihood(form, entry, row, chosen));
         scores[0] = 2 * (entry->log_weight - other->log_weight), scores[1] = v_sum(lead);
-        return (verdict){scores[1] > scores[0], (uint32_t)(entry->label != label)
+        return (verdict){scores[1] > scores[0], (size_t)(entry->label != label)
                                                     << (other->label != label)};
     }
-    float best = -INFINITY;
-    for (uint32_t k = 0; k < n_classes; k++) {
-        result.taught = entry->label == label ? k : result.taught;
-        if (scored) {
-            float score = scores[k] = bayes_score(form, entry, row, &chosen);
-            result.best += (k - result.best) & -(uint32_t)(score > best);
-            best = MAX(score, best);
-        }
-        entry = (const class_entry *)((const char *)entry + reached->entry_bytes);
-    }
+    verdict result = {0, all.count};
+    int32_t best = INT32_MIN;
+    size_t k = 0;
+    do {
+        const class_entry *entry = entry_at(all, k);
+        int32_t rank = rank_of(scores[k] = bayes_score(form, entry, row, chosen));
+        result.taught = EITHER(entry->label == label, k, result.taught);
+        result.best = EITHER(rank > best, k, result.best);
+        best = MAX(rank, best);
+    } while (++k < all.count);
     return result;
 }
 
@@ -58,45 +59,53 @@ static void normalize(const leaf *reached, bool by_bayes, uint32_t best, float *
     for (uint32_t k = 0; k < n_classes; k++) scores[k] /= total;
 }
 
-INLINE void score_adaptation(leaf *reached, verdict result, float weight) {
-    int lead = (result.best == result.taught) - (reached->majority == result.taught);
-    reached->bayes_lead += weight * (float)lead;
+INLINE void score_adaptation(entries all, verdict result, float weight) {
+    int lead = (result.best == result.taught) - (all.majority == result.taught);
+    all.leaf->bayes_lead += weight * (float)lead;
+}
+
+static void give_probabilities(const leaf *reached, bool by_bayes, uint32_t best, float *scores,
+                               float *to) {
+    normalize(reached, by_bayes, best, scores);
+    for (uint32_t k = 0; k < reached->n_classes; k++) to[leaf_entry(reached, k)->label] = scores[k];
 }
 
 INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers *answers,
-                         shape form, bool adaptive) {
+                         shape form) {
     tree *self = model->trees;
     const predictor kind = *model->rules.predictor;
     const block in = *rows;
     const eht_answers out = answers ? *answers : (eht_answers){0};
+    const size_t least_scored = model->config.majority_leaves ? SIZE_MAX : 2;
     float scores[EHT_MAX_CLASSES];
     uint16_t exits[ROUTED_ROWS];
-    for (uint32_t i = 0; i < in.count && !self->memory.failed;) {
+    choices chosen;
+    for (const step *now = in.steps; now < in.steps + in.count && !self->memory.failed;) {
         const uint16_t *exit = exits;
-        for (uint32_t end = route(self, rows, i, exits); i < end;) {
-            const step *now = &in.steps[i];
-            const float *row = block_row(&in, i++);
+        const float *row = block_row(&in, (uint32_t)(now - in.steps));
+        const step *end = in.steps + route(self, rows, (uint32_t)(now - in.steps), exits);
+        for (; now < end; now++, row += in.stride) {
             block_prefetch(&in, now);
-            uint32_t index = *exit++ - LEAF_EXIT;
-            leaf *reached = self->leaves[index].leaf;
-            bool scored = adaptive && reached->n_classes > 1;
-            verdict result = scored ? judge(form, reached, row, now->label, true, scores)
-                                    : judge(form, reached, row, now->label, false, scores);
+            size_t index = (size_t)*exit++ - LEAF_EXIT;
+            entries all = entries_of(self->leaves[index].leaf);
+            read_choices(form, row, &chosen);
+            bool scored = all.count >= least_scored;
+            verdict result = scored ? judge(form, all, row, &chosen, now->label, scores)
+                                    : find_label(all, now->label);
             if (now->answer != NO_ANSWER) {
-                bool by_bayes = scored & (reached->bayes_lead >= 0);
-                uint32_t k =
-                    reached->majority + ((result.best - reached->majority) & -(uint32_t)by_bayes);
-                out.classes[now->answer] = reached->n_classes ? leaf_entry(reached, k)->label : -1;
-                if (out.probabilities) {
-                    float *to = out.probabilities + now->answer * out.stride;
-                    normalize(reached, by_bayes, k, scores);
-                    for (k = 0; k < reached->n_classes; k++)
-                        to[leaf_entry(reached, k)->label] = scores[k];
-                }
+                bool by_bayes = all.leaf->bayes_lead >= 0;
+                size_t k = EITHER(by_bayes, result.best, all.majority);
+                out.classes[now->answer] = UNLIKELY(!all.count) ? -1 : entry_at(all, k)->label;
+                if (UNLIKELY(out.probabilities))
+                    give_probabilities(all.leaf, scored && by_bayes, (uint32_t)k, scores,
+                                       out.probabilities + now->answer * out.stride);
             }
-            if (now->weight == 0) continue;
-            if (scored) score_adaptation(reached, result, now->weight);
-            if (learn_at_leaf(self, &kind, form, index, result.taught, row, now, 0)) break;
+            if (UNLIKELY(!bits_of(now->weight))) continue;
+            score_adaptation(all, result, now->weight);
+            if (learn_at_leaf(self, &kind, form, index, all, result.taught, row, &chosen, now, 0)) {
+                now++;
+                break;
+            }
         }
     }
 }
@@ -109,13 +118,20 @@ INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers 
             run(((shape){.gaussian = 1, .groups = 1}));                                            \
         else if (plain && (form).groups == 2)                                                      \
             run(((shape){.gaussian = 2, .groups = 2}));                                            \
+        else if ((form).gaussian == 1 && (form).groups == 1)                                       \
+            run(((shape){.gaussian = 1,                                                            \
+                         .groups = 1,                                                              \
+                         .n_nominals = (form).n_nominals,                                          \
+                         .category_groups = (form).category_groups}));                             \
+        else if (plain)                                                                            \
+            run(((shape){.gaussian = (form).groups, .groups = (form).groups}));                    \
         else                                                                                       \
             run(form);                                                                             \
     } while (0)
 
 static void run_bayes(eht_model *model, const block *rows, const eht_answers *answers) {
     shape form = model->trees->leaves[0].leaf->shape;
-#define RUN(fixed) run_bayes_as(model, rows, answers, fixed, !model->config.majority_leaves)
+#define RUN(fixed) run_bayes_as(model, rows, answers, fixed)
     WITH_FIXED_SHAPE(form, RUN);
 #undef RUN
 }
@@ -152,7 +168,9 @@ static void explain_bayes(const eht_model *model, const leaf *reached, const flo
     if (!reached->n_classes) return;
     float scores[EHT_MAX_CLASSES];
     bool by_bayes = !model->config.majority_leaves && reached->bayes_lead >= 0;
-    uint32_t best = judge(reached->shape, reached, row, 0, true, scores).best;
+    choices chosen;
+    read_choices(reached->shape, row, &chosen);
+    size_t best = judge(reached->shape, entries_of(reached), row, &chosen, 0, scores).best;
     if (!by_bayes) best = reached->majority;
     const class_entry *answer = leaf_entry(reached, best), *rival = NULL;
     float rival_score = -INFINITY;

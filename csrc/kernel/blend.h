@@ -86,8 +86,7 @@ INLINE vf linear_terms(shape form, const float *weights, prepared in) {
     if (!form.n_nominals) return terms;
     weights += form.groups * LANES;
     for (size_t at = 0; at < in.chosen->groups * LANES; at += LANES)
-        terms =
-            v_mul_add(v_load(weights + at), v_max(v_load(in.chosen->spread + at), v_zero()), terms);
+        terms = v_mul_add(v_load(weights + at), chosen_lanes(in.chosen, at), terms);
     float sum = 0;
     for (uint32_t i = 0; i < in.chosen->count; i++) sum += weights[in.chosen->numbers[i]];
     return v_add(terms, v_set(sum / LANES));
@@ -180,7 +179,7 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
         nearest = v_min(v_select(v_less(labels[b], v_zero()), nearest, distances), nearest);
         near[b] = nearness(with, distances);
     }
-    view->log_distance = rough_log2_of(v_least(nearest) + with->softening);
+    view->log_distance = rough_log2(v_least(nearest) + with->softening);
     float excess = view->log_distance - whole->usual.log_distance;
     view->band = (excess > 0.7f) + (excess > 1.2f) + (excess > 1.8f);
     consult_leaf(with, form, reached, in, label, view);

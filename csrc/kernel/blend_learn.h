@@ -4,13 +4,7 @@ INLINE void linear_step(shape form, float *weights, prepared in, float step) {
     if ((form.groups > 2 || form.n_nominals) && step == 0) return;
     for (size_t at = 0; at < form.groups * LANES; at += LANES)
         v_store(weights + at, v_mul_add(v_set(step), v_load(in.inputs + at), v_load(weights + at)));
-    if (!form.n_nominals) return;
-    weights += form.groups * LANES;
-    for (size_t at = 0; at < in.chosen->groups * LANES; at += LANES)
-        v_store(weights + at,
-                v_mul_add(v_set(step), v_max(v_load(in.chosen->spread + at), v_zero()),
-                          v_load(weights + at)));
-    for (uint32_t i = 0; i < in.chosen->count; i++) weights[in.chosen->numbers[i]] += step;
+    if (form.n_nominals) add_to_chosen(in.chosen, weights + form.groups * LANES, step);
 }
 
 INLINE void remember(shape form, sketches into, prepared in) {
@@ -95,7 +89,7 @@ INLINE void learn_stream(const blender *with, shape form, const opinion *view, p
     class_entry *entry = leaf_entry(whole->bayes, label);
     if (USES(STREAM_BAYES) && (entry->mass < 128 || !(entry->rows_since_halving =
                                                           (entry->rows_since_halving + 1) % 13))) {
-        observe(&stream_bayes, form, entry, in.row, pace, SPIKE_REACH);
+        observe(&stream_bayes, form, entry, in.row, in.chosen, pace, SPIKE_REACH);
         if (entry->mass > 1024)
             leaf_halve(whole->bayes, entry), leaf_refresh(whole->bayes, &stream_bayes);
     }
@@ -181,7 +175,8 @@ INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers 
             if (UNLIKELY(new_class) && !tree_add_class(self, index, now->label)) return;
             learn_leaf(&with, form, self->leaves[index].leaf, &view, row, now->label, pace);
             bool changed =
-                learn_at_leaf(self, NULL, form, index, view.taught, row.row, now, SPIKE_REACH);
+                learn_at_leaf(self, NULL, form, index, entries_of(self->leaves[index].leaf),
+                              view.taught, row.row, &chosen, now, SPIKE_REACH);
             changed |= watch_error(self, with.whole, view.odds[now->label][BLENDED] < WINNING_ODDS);
             if (changed || (UNLIKELY(new_class) && prune_to(self, self->max_bytes))) break;
         }

@@ -1,46 +1,62 @@
 /* Doubles to encoded floats, a group at a time over a block's rows. */
 
-INLINE vf read_group(const binding *bound, const double *row, const uint32_t *sources,
-                     bool consecutive, const double *origin, const double *scale) {
-    /* A short last group may read on into the next row, but never past the caller's array. */
-    if (consecutive && bound->end - (row + sources[0]) >= LANES)
-        return v_narrow(row + sources[0], origin, scale);
-    return v_narrow_at(row, sources, origin, scale);
+/* One group's columns in the caller's rows. */
+typedef struct {
+    double origin[LANES], scale[LANES];
+    uint32_t sources[LANES];
+    vf nudges;
+} column_group;
+
+INLINE vf read_group(const column_group *group, const double *row, bool consecutive) {
+    return consecutive ? v_narrow(row + group->sources[0], group->origin, group->scale)
+                       : v_narrow_at(row, group->sources, group->origin, group->scale);
+}
+
+INLINE vf zero_if_binary(vf raw) { return v_mul(raw, v_sub(raw, v_set(1))); }
+
+/* In the lanes of the result, NaN means a missing value, and a number other than 0 a value that is
+ * not binary. */
+INLINE vf encode_group(const column_group *group, block out, float *to, bool consecutive,
+                       bool binary) {
+    vf faults = v_zero();
+#pragma GCC unroll 2
+    for (const step *now = out.steps; now < out.steps + out.count; now++, to += out.stride) {
+        vf raw = read_group(group, now->source, consecutive);
+        vf zero_or_nan = v_sub(raw, raw); /* infinities become missing too */
+        vf nudged = v_add(v_add(v_clamp(raw, -FAR, FAR), zero_or_nan), group->nudges);
+        v_store(to, v_sub(nudged, v_set(NUDGE)));
+        faults = v_add(faults, binary ? v_abs(zero_if_binary(raw)) : zero_or_nan);
+    }
+    return faults;
 }
 
 static uint32_t encode(const encoder *from, const binding *bound, block *rows) {
     const schema *known = &from->schema;
-    const binding columns = *bound;
     const block out = *rows;
     uint32_t usual = out.count;
-    rows->gaps = !columns.complete;
+    rows->gaps = !bound->complete;
     for (uint32_t lane = 0; lane < known->groups * LANES; lane += LANES) {
-        double origin[LANES], scale[LANES];
-        uint32_t sources[LANES];
-        memcpy(origin, from->origin + lane, sizeof origin);
-        memcpy(scale, from->scale + lane, sizeof scale);
-        memcpy(sources, columns.sources + lane, sizeof sources);
-        bool consecutive = columns.consecutive[lane / LANES];
+        column_group group = {.nudges = v_load(bound->nudges + lane)};
+        memcpy(group.origin, from->origin + lane, sizeof group.origin);
+        memcpy(group.scale, from->scale + lane, sizeof group.scale);
+        memcpy(group.sources, bound->sources + lane, sizeof group.sources);
+        /* A short last group may read on into the next row, but never past the caller's array. */
+        bool consecutive =
+            bound->consecutive[lane / LANES] && group.sources[0] + LANES <= bound->readable;
         bool binary = lane >= known->gaussian * LANES;
-        vf nudges = v_load(columns.nudges + lane), zeros = v_zero(), strangeness = v_zero();
+#define ENCODE(binary)                                                                             \
+    (consecutive ? encode_group(&group, out, out.rows + lane, true, binary)                        \
+                 : encode_group(&group, out, out.rows + lane, false, binary))
+        vf faults = binary ? ENCODE(true) : ENCODE(false);
+#undef ENCODE
         vmask padding = v_less(v_set((float)known->n_numbers - lane - 1), v_indexes());
-        for (uint32_t i = 0; i < out.count; i++) {
-            vf raw = read_group(&columns, out.steps[i].source, sources, consecutive, origin, scale);
-            vf zero_or_nan = v_sub(raw, raw); /* infinities become missing too */
-            vf nudged = v_add(v_add(v_clamp(raw, -FAR, FAR), zero_or_nan), nudges);
-            v_store(block_row(&out, i) + lane, v_sub(nudged, v_set(NUDGE)));
-            zeros = v_add(zeros, zero_or_nan);
-            if (binary) strangeness = v_add(strangeness, v_abs(v_mul(raw, v_sub(raw, v_set(1)))));
-        }
-        bool gaps = !v_all(v_either(padding, v_present(v_add(zeros, nudges))));
-        rows->gaps |= gaps;
-        if (!(gaps && (binary || !known->gaps)) &&
-            v_all(v_either(padding, v_equal(strangeness, v_zero()))))
-            continue;
-        for (uint32_t i = 0; i < usual; i++) {
-            vf raw = read_group(&columns, out.steps[i].source, sources, consecutive, origin, scale);
+        faults = v_add(faults, v_sub(group.nudges, group.nudges));
+        if (v_all(v_either(padding, v_equal(faults, v_zero())))) continue;
+        rows->gaps = true;
+        for (uint32_t i = 0; (binary || !known->gaps) && i < usual; i++) {
+            vf raw = read_group(&group, out.steps[i].source, consecutive);
             vmask fits = v_present(v_load(block_row(&out, i) + lane));
-            if (binary) fits = v_both(fits, v_equal(v_mul(raw, v_sub(raw, v_set(1))), v_zero()));
+            if (binary) fits = v_both(fits, v_equal(zero_if_binary(raw), v_zero()));
             if (out.steps[i].weight > 0 && !v_all(v_either(padding, fits))) usual = i;
         }
     }

@@ -26,31 +26,29 @@ INLINE void gather(const tree *self, const block *rows, uint32_t first, uint32_t
 INLINE bool visit(tree *self, const predictor *kind, shape form, uint32_t index, const float *row,
                   const step *now, float *scores, uint32_t *wrong) {
     const tree_rules *rules = self->rules;
-    leaf *reached = self->leaves[index].leaf;
-    uint32_t n_classes = reached->n_classes;
-    bool scored = n_classes > 1 && !rules->config->majority_leaves;
-    bool by_bayes = scored & (reached->bayes_lead >= 0);
-    verdict result = {0, n_classes};
-    float best = -INFINITY;
+    entries all = entries_of(self->leaves[index].leaf);
+    bool scored = all.count > 1 && !rules->config->majority_leaves;
+    bool by_bayes = scored & (all.leaf->bayes_lead >= 0);
+    verdict result = {0, all.count};
+    int32_t best = INT32_MIN;
     choices chosen;
-    if (scored) read_choices(form, row, &chosen);
-    const class_entry *entry = leaf_entry(reached, 0);
-    for (uint32_t k = 0; k < n_classes; k++) {
-        result.taught = entry->label == now->label ? k : result.taught;
+    read_choices(form, row, &chosen);
+    for (size_t k = 0; k < all.count; k++) {
+        const class_entry *entry = entry_at(all, k);
+        result.taught = EITHER(entry->label == now->label, k, result.taught);
         float score = scored ? bayes_score(form, entry, row, &chosen) : 0;
-        result.best += (k - result.best) & -(uint32_t)(score > best);
-        best = MAX(score, best);
+        result.best = EITHER(rank_of(score) > best, k, result.best);
+        best = MAX(rank_of(score), best);
         uint32_t counted = bits_of(2 * entry->log_weight);
         if (scores)
             scores[entry->label * REVIEW_ROWS] =
                 float_of(counted ^ ((counted ^ bits_of(score)) & -(uint32_t)by_bayes));
-        entry = (const class_entry *)((const char *)entry + reached->entry_bytes);
     }
-    uint32_t answer = reached->majority + ((result.best - reached->majority) & -(uint32_t)by_bayes);
-    *wrong = (answer != result.taught) | !n_classes;
+    size_t answer = all.majority + ((result.best - all.majority) & -(size_t)by_bayes);
+    *wrong = (answer != result.taught) | !all.count;
     if (now->weight == 0) return false;
-    if (scored) score_adaptation(reached, result, now->weight);
-    return learn_at_leaf(self, kind, form, index, result.taught, row, now, 0);
+    if (scored) score_adaptation(all, result, now->weight);
+    return learn_at_leaf(self, kind, form, index, all, result.taught, row, &chosen, now, 0);
 }
 
 /* Takes up to REVIEW_ROWS rows through a tree. Returns a bit for each that it got wrong. */

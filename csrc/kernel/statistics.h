@@ -4,6 +4,48 @@
 
 #define CATEGORY_PRIOR 0.25f /* rows credited to every value of a nominal */
 
+/* A row's categories, readied once for all classes. Where there are few categories to a nominal,
+ * they are spread over vectors, as binary features are. */
+typedef struct {
+    size_t count;  /* of `numbers`; 0 if spread */
+    size_t groups; /* of `others`; 0 unless spread */
+    union {
+        uint16_t numbers[EHT_MAX_NOMINALS];
+        float others[32 * LANES]; /* 0 for the row's categories, 1 for the rest */
+    };
+} choices;
+
+INLINE void read_choices(shape form, const float *row, choices *chosen) {
+    size_t count = chosen->count = chosen->groups = 0;
+    if (!form.n_nominals) return;
+    const float *nominal = row - form.n_nominals;
+    if (form.category_groups < MIN(form.n_nominals, 32)) {
+        chosen->groups = form.category_groups;
+        for (size_t at = 0; at < form.category_groups * LANES; at += LANES)
+            v_store(chosen->others + at, v_set(1));
+        do
+            if (*nominal >= 0) chosen->others[(ptrdiff_t)*nominal] = 0;
+        while (++nominal < row);
+    } else {
+        do
+            if (*nominal >= 0) chosen->numbers[count++] = (uint16_t)(int32_t)*nominal;
+        while (++nominal < row);
+    }
+    chosen->count = count;
+}
+
+INLINE vf chosen_lanes(const choices *chosen, size_t at) {
+    return v_sub(v_set(1), v_load(chosen->others + at));
+}
+
+INLINE void add_to_chosen(const choices *chosen, float *by_category, float amount) {
+    const size_t count = chosen->count, lanes = chosen->groups * LANES;
+    for (size_t i = 0; i < count; i++) by_category[chosen->numbers[i]] += amount;
+    for (size_t at = 0; at < lanes; at += LANES)
+        v_store(by_category + at,
+                v_mul_add(v_set(amount), chosen_lanes(chosen, at), v_load(by_category + at)));
+}
+
 INLINE void cache_precision(const predictor *kind, gaussians *group, vf weight, vf squares) {
     vf spread =
         v_add(v_mul_add(weight, v_set(kind->variance_floor), v_set(kind->variance_prior)), squares);
@@ -15,7 +57,7 @@ INLINE void cache_precision(const predictor *kind, gaussians *group, vf weight, 
 }
 
 static void refresh(const predictor *kind, class_entry *entry, uint32_t gaussian_groups) {
-    entry->log_weight = rough_log2_of((float)entry->weight);
+    entry->log_weight = rough_log2((float)entry->weight);
     for (gaussians *group = entry_gaussians(entry); gaussian_groups--; group++)
         cache_precision(kind, group, v_load(group->weight), v_load(group->squares));
 }
@@ -48,13 +90,13 @@ INLINE void observe_group(const predictor *kind, gaussians *group, vf x, vf row_
 
 /* `kind` is NULL if the leaves have no naive Bayes, and so need no caches. */
 INLINE void observe(const predictor *kind, shape form, class_entry *entry, const float *row,
-                    float weight, float reach) {
+                    const choices *chosen, float weight, float reach) {
     vf row_weight = v_set(weight);
     entry->weight += weight;
     entry->seen += weight;
     entry->mass += weight;
     entry->recent += weight;
-    if (kind) entry->log_weight = rough_log2_of((float)entry->weight);
+    if (kind) entry->log_weight = rough_log2((float)entry->weight);
     for (size_t group = 0; group < form.gaussian; group++)
         observe_group(kind, entry_gaussians(entry) + group, v_load(row + group * LANES), row_weight,
                       reach);
@@ -63,8 +105,7 @@ INLINE void observe(const predictor *kind, shape form, class_entry *entry, const
         vf x = v_max(v_load(row + group * LANES), v_zero());
         v_store(counters, v_mul_add(x, row_weight, v_load(counters)));
     }
-    for (ptrdiff_t j = 1; j <= form.n_nominals; j++)
-        if (row[-j] >= 0) counters[(int32_t)row[-j]] += weight;
+    if (form.n_nominals) add_to_chosen(chosen, counters, weight);
 }
 
 /* What follows a row that brought a new class, or ended a grace or halving period. */
@@ -78,29 +119,46 @@ static bool tend_leaf(tree *self, uint32_t index, class_entry *entry) {
     return prune_to(self, self->max_bytes) || changed;
 }
 
-/* Learns a row into entry `k` of a leaf; k == n_classes starts a new entry. True if rows must be
+/* Where a leaf's entries lie, read once: a vector store may alias anything, so the compiler would
+ * read the leaf again after each. */
+typedef struct {
+    leaf *leaf;
+    char *first;
+    size_t stride, count, majority;
+} entries;
+
+INLINE entries entries_of(const leaf *reached) {
+    return (entries){(leaf *)reached, (char *)reached + reached->first_entry, reached->entry_bytes,
+                     reached->n_classes, reached->majority};
+}
+
+INLINE class_entry *entry_at(entries all, size_t k) {
+    return (class_entry *)(all.first + k * all.stride);
+}
+
+/* Learns a row into entry `k` of a leaf; k == all.count starts a new entry. True if rows must be
  * routed again, or memory ran out. */
-INLINE bool learn_at_leaf(tree *self, const predictor *kind, shape form, uint32_t index, uint32_t k,
-                          const float *row, const step *taught, float reach) {
-    leaf *reached = self->leaves[index].leaf;
-    bool new_class = k == reached->n_classes;
+INLINE bool learn_at_leaf(tree *self, const predictor *kind, shape form, size_t index, entries all,
+                          size_t k, const float *row, const choices *chosen, const step *taught,
+                          float reach) {
+    bool new_class = k == all.count;
     if (UNLIKELY(new_class)) {
-        if (!tree_add_class(self, index, taught->label)) return true;
-        reached = self->leaves[index].leaf;
+        if (!tree_add_class(self, (uint32_t)index, taught->label)) return true;
+        all = entries_of(self->leaves[index].leaf);
     }
-    class_entry *entry = leaf_entry(reached, k);
+    class_entry *entry = entry_at(all, k);
     float weight = taught->weight;
-    observe(kind, form, entry, row, weight, reach);
-    uint32_t majority = reached->majority;
-    double most = leaf_entry(reached, majority)->weight;
-    if (UNLIKELY((entry->weight >= most) & (k != majority)) &&
-        (entry->weight > most || k < majority))
-        reached->majority = (uint16_t)k;
+    /* Reading the majority's weight afterwards makes this false when it is the entry itself. */
+    double after = entry->weight + weight;
     self->weight += weight;
-    reached->until_attempt -= weight;
-    if (UNLIKELY((++entry->rows_since_halving == HALVING_ROWS) | (reached->until_attempt <= 0) |
-                 new_class))
-        return tend_leaf(self, index, entry);
+    bool due = (all.leaf->until_attempt -= weight) <= 0;
+    observe(kind, form, entry, row, chosen, weight, reach);
+    double most = entry_at(all, all.majority)->weight;
+    if (UNLIKELY(after > most) || UNLIKELY((after == most) & (k < all.majority)))
+        all.leaf->majority = (uint16_t)k;
+    if (UNLIKELY(++entry->rows_since_halving == HALVING_ROWS) || UNLIKELY(due) ||
+        UNLIKELY(new_class))
+        return tend_leaf(self, (uint32_t)index, entry);
     return false;
 }
 
@@ -127,18 +185,6 @@ INLINE vf binary_probability(laplace rule, const float *ones, vf x) {
     return v_min(v_abs(v_add(v_mul_add(v_load(ones), rule.scale, rule.offset), x)), v_set(1));
 }
 
-enum { FACTORS_PER_LOG = 6 };
-
-INLINE vf add_counted(vf sum, laplace rule, const float *ones, const float *row, size_t groups) {
-    for (size_t at = 0; at < groups * LANES;) {
-        vf product = v_set(1);
-        for (size_t end = MIN(at + FACTORS_PER_LOG * LANES, groups * LANES); at < end; at += LANES)
-            product = v_mul(product, binary_probability(rule, ones + at, v_load(row + at)));
-        sum = v_mul_add(v_rough_log2(product), v_set(2), sum);
-    }
-    return sum;
-}
-
 /* A category's probability is count * scale + base, floored as above. */
 typedef struct {
     float scale, base;
@@ -149,33 +195,20 @@ INLINE smoothing smoothing_for(const class_entry *entry) {
     return (smoothing){scale, MAX(CATEGORY_PRIOR * scale, 0x1p-18f)};
 }
 
-/* A row's categories, readied once for all classes. Where there are few categories to a nominal,
- * they are spread out as 1s among NaNs and scored as binary features are. */
-typedef struct {
-    uint32_t count; /* of `numbers`; 0 if spread */
-    uint32_t groups;
-    union {
-        uint16_t numbers[EHT_MAX_NOMINALS];
-        float spread[32 * LANES];
-    };
-} choices;
+enum { FACTORS_PER_LOG = 6 };
 
-INLINE void read_choices(shape form, const float *row, choices *chosen) {
-    uint32_t count = chosen->count = chosen->groups = 0;
-    if (!form.n_nominals) return;
-    bool spread = form.category_groups < MIN(form.n_nominals, 32);
-    chosen->groups = spread ? form.category_groups : 0;
-    for (size_t group = 0; group < chosen->groups; group++)
-        v_store(chosen->spread + group * LANES, v_set(NAN));
-    for (ptrdiff_t j = 1; j <= form.n_nominals; j++) {
-        if (!(row[-j] >= 0)) continue;
-        if (spread)
-            chosen->spread[(int32_t)row[-j]] = 1;
-        else
-            chosen->numbers[count++] = (uint16_t)row[-j];
+/* Multiplies `factor` for each `i` under a count that is not 0, and adds the logarithm to `sum`. */
+#define ADD_LOG_PRODUCT(sum, count, type, one, multiply, factor, logarithm)                        \
+    for (size_t i = 0, left = (count);; left -= FACTORS_PER_LOG) {                                 \
+        type product = one;                                                                        \
+        size_t end = i + MIN(left, FACTORS_PER_LOG);                                               \
+        do product = multiply(product, factor);                                                    \
+        while (++i < end);                                                                         \
+        sum = v_add(sum, logarithm);                                                               \
+        if (!UNLIKELY(left > FACTORS_PER_LOG)) break;                                              \
     }
-    chosen->count = count;
-}
+#define TIMES(a, b) ((a) * (b))
+INLINE vf twice(vf x) { return v_add(x, x); }
 
 /* Its lanes sum to the row's likelihood under a class. */
 INLINE vf likelihood(shape form, const class_entry *entry, const float *row,
@@ -185,20 +218,26 @@ INLINE vf likelihood(shape form, const class_entry *entry, const float *row,
         sum = v_add(
             sum, gaussian_likelihood(entry_gaussians(entry) + group, v_load(row + group * LANES)));
     const float *counters = entry_counters(entry, form.gaussian);
-    if (form.groups > form.gaussian)
-        sum = add_counted(sum, laplace_for(entry), counters, row + form.gaussian * LANES,
-                          form.groups - form.gaussian);
+    if (form.groups > form.gaussian) {
+        laplace rule = laplace_for(entry);
+        row += form.gaussian * LANES;
+        ADD_LOG_PRODUCT(sum, form.groups - form.gaussian, vf, v_set(1), v_mul,
+                        binary_probability(rule, counters + i * LANES, v_load(row + i * LANES)),
+                        twice(v_rough_log2(product)))
+    }
     if (!form.n_nominals) return sum;
     counters += (form.groups - form.gaussian) * LANES;
     smoothing rule = smoothing_for(entry);
-    if (chosen->groups)
-        return add_counted(sum, (laplace){v_set(rule.scale), v_set(rule.base - 1)}, counters,
-                           chosen->spread, chosen->groups);
-    for (uint32_t i = 0; i < chosen->count;) {
-        float product = 1;
-        for (uint32_t end = MIN(i + FACTORS_PER_LOG, chosen->count); i < end; i++)
-            product *= counters[chosen->numbers[i]] * rule.scale + rule.base;
-        sum = v_mul_add(v_rough_log2(v_set(product)), v_set(2.0f / LANES), sum);
+    if (chosen->count) {
+        ADD_LOG_PRODUCT(sum, chosen->count, float, 1, TIMES,
+                        counters[chosen->numbers[i]] * rule.scale + rule.base,
+                        v_mul(v_rough_log2(v_set(product)), v_set(2.0f / LANES)))
+    } else if (chosen->groups) {
+        ADD_LOG_PRODUCT(
+            sum, chosen->groups, vf, v_set(1), v_mul,
+            v_max(v_mul_add(v_load(counters + i * LANES), v_set(rule.scale), v_set(rule.base)),
+                  v_load(chosen->others + i * LANES)),
+            twice(v_rough_log2(product)))
     }
     return sum;
 }

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { SMALL = 256 };
+
 static inline uint64_t hash_of(const char *item, size_t size) {
     uint64_t hash = 0, word;
     for (; size >= sizeof word; size -= sizeof word, item += sizeof word) {
@@ -22,8 +24,16 @@ static inline uint64_t hash_of(const char *item, size_t size) {
 static inline __attribute__((always_inline)) int32_t
 number_items(const char *items, size_t count, size_t size, int32_t *codes, char *distinct) {
     int32_t n_distinct = 0, *table = NULL; /* codes plus 1, by open addressing */
+    int32_t of_small[SMALL] = {0};         /* the same for the usual labels, with no hashing */
     size_t mask = 0;
     for (size_t i = 0, at; i < count; i++) {
+        uint64_t word = SMALL;
+        for (; size == 4 || size == 8; i++) {
+            word = 0;
+            memcpy(&word, items + i * size, size);
+            if (word >= SMALL || !of_small[word] || i + 1 == count) break;
+            codes[i] = of_small[word] - 1;
+        }
         if ((size_t)n_distinct * 4 >= mask) {
             free(table);
             mask = mask ? mask * 4 + 3 : 255;
@@ -40,6 +50,7 @@ number_items(const char *items, size_t count, size_t size, int32_t *codes, char 
             table[at & mask] = ++n_distinct;
         }
         codes[i] = table[at & mask] - 1;
+        if (word < SMALL) of_small[word] = table[at & mask];
     }
     free(table);
     return n_distinct;

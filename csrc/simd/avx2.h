@@ -10,6 +10,7 @@ typedef __m256 vmask;
 INLINE vf v_set(float value) { return _mm256_set1_ps(value); }
 INLINE vf v_load(const float *from) { return _mm256_loadu_ps(from); }
 INLINE void v_store(float *to, vf a) { _mm256_storeu_ps(to, a); }
+INLINE float v_first(vf a) { return _mm256_cvtss_f32(a); }
 
 INLINE vf v_add(vf a, vf b) { return _mm256_add_ps(a, b); }
 INLINE vf v_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }

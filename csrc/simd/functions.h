@@ -36,6 +36,8 @@ INLINE vf v_rough_log2(vf x) {
     return v_add(v_series(v_mantissa(x), unbiased, 3), v_exponent(x));
 }
 
+INLINE float rough_log2(float x) { return v_first(v_rough_log2(v_set(x))); }
+
 /* Good to 1e-4. The argument is at most 60, and is floored at -60 to keep denormals out. */
 INLINE vf v_exp2(vf x) {
     static const float series[] = {0.999924481f, 0.693121034f, 0.242640083f, 0.0559220356f};

@@ -86,6 +86,8 @@ INLINE void v_store(float *to, vf a) {
     vst1q_f32(to + 4, a.high);
 }
 
+INLINE float v_first(vf a) { return vgetq_lane_f32(a.low, 0); }
+
 INLINE vf v_add(vf a, vf b) { HALVES_2(vf, vaddq_f32); }
 INLINE vf v_sub(vf a, vf b) { HALVES_2(vf, vsubq_f32); }
 INLINE vf v_mul(vf a, vf b) { HALVES_2(vf, vmulq_f32); }

@@ -28,6 +28,7 @@ typedef struct {
 INLINE vf v_set(float value) { EACH_LANE(vf, value); }
 INLINE vf v_load(const float *from) { EACH_LANE(vf, from[i]); }
 INLINE void v_store(float *to, vf a) { memcpy(to, &a, sizeof a); }
+INLINE float v_first(vf a) { return a.lane[0]; }
 
 INLINE vf v_add(vf a, vf b) { EACH_LANE(vf, A + B); }
 INLINE vf v_sub(vf a, vf b) { EACH_LANE(vf, A - B); }
