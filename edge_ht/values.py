@@ -6,20 +6,12 @@ They live here alone, so that a model trained on a log reads live messages the s
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
-from edge_ht.times import is_timestamp, parse_time
-
-__all__ = [
-    "Spellings",
-    "class_key",
-    "clean_text",
-    "excluded_reason",
-    "label_text",
-    "parse_time",
-    "parse_value",
-]
+from edge_ht.times import is_timestamp
+from edge_ht.times import parse_time as parse_time
 
 
 def _listed(phrases: str) -> frozenset[str]:
@@ -140,6 +132,15 @@ def label_text(value: object) -> str | None:
 def class_key(label: str) -> str:
     """Equal for "Open" and "open", one word typed twice. "A" and "a" may well be two."""
     return label if len(label) == 1 else label.casefold()
+
+
+def as_known(names: Sequence[str], known: Iterable[Any]) -> list[Any]:
+    """The name "CO2" stands for the known "co2", unless either has its exact match."""
+    exact = {str(name): name for name in known}
+    unmatched = {text.casefold(): exact[text] for text in sorted(exact.keys() - set(names))}
+    others = sorted(set(names) - exact.keys())
+    found = exact | {name: unmatched.pop(name.casefold(), name) for name in others}
+    return [found[name] for name in names]
 
 
 class Spellings:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from edge_ht import generators
 from edge_ht.errors import InputError
 from edge_ht.files import Reader
 from edge_ht.models import Labels, Table
+from edge_ht.models.arrays import as_labels
+from edge_ht.models.frames import as_table
 
 # A file is held in memory, so only its start is used.
 MOST_ROWS, MOST_CELLS = 100_000, 1_000_000
@@ -55,29 +55,14 @@ def generated() -> Workload:
 
 def from_file(reader: Reader) -> Workload:
     """The file's first labelled rows."""
-    slots: dict[tuple[str, bool], int] = {}  # a column's numbers and its words are two features
-    words: dict[int, dict[str, int]] = {}
-    classes: dict[str, int] = {}
-    rows, codes = [], []
+    rows, labels, names = [], [], set[str]()
     for x, y in reader:
-        if y is None:
-            continue
-        row: list[float] = [math.nan] * len(slots)
-        for name, value in x.items():
-            if value is None:
-                continue
-            slot = slots.setdefault((name, isinstance(value, str)), len(slots))
-            if isinstance(value, str):
-                known = words.setdefault(slot, {})
-                value = known.setdefault(value, len(known))
-            row[slot : slot + 1] = [value]
-        rows.append(row)
-        codes.append(classes.setdefault(y, len(classes)))
-        if len(rows) >= MOST_ROWS or len(rows) * len(slots) >= MOST_CELLS:
+        if y is not None:
+            rows.append({name: value for name, value in x.items() if value is not None})
+            labels.append(y)
+            names.update(rows[-1])
+        if len(rows) >= MOST_ROWS or len(rows) * len(names) >= MOST_CELLS:
             break
-    if not slots:
+    if not names:
         raise InputError(f"{reader.name} has no row with both a label and a feature")
-    values = np.array([row + [math.nan] * (len(slots) - len(row)) for row in rows], np.float64)
-    table = Table(values, [name for name, _ in slots], {j: list(w) for j, w in words.items()})
-    labels = Labels(np.array(codes, np.int32), list(classes))
-    return Workload(Path(reader.name).name, table, labels, reader.nominal)
+    return Workload(Path(reader.name).name, as_table(rows), as_labels(labels), reader.nominal)

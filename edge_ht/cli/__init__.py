@@ -30,8 +30,7 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def _parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="edge-ht", description="Decision trees that learn from sensor and MQTT streams."
     )
@@ -43,8 +42,18 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"{__name__}.{name}_command")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
+    return parser.parse_args(words)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and not error.filename2:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
         status: int = arguments.run(arguments) or 0
         sys.stdout.flush()
     except BrokenPipeError:
@@ -52,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (EdgeHTError, OSError) as error:
-        print(f"edge-ht: {error}", file=sys.stderr)
+        print(f"edge-ht: {_message(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

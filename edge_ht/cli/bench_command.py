@@ -26,7 +26,11 @@ from edge_ht.models import MODEL_TYPES
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_column_options(parser)
     parser.add_argument(
-        "--model", action="append", choices=list(MODEL_TYPES), help="only this one; may be repeated"
+        "--model",
+        action="append",
+        type=str.lower,
+        choices=list(MODEL_TYPES),
+        help="only this one; may be repeated",
     )
     parser.add_argument("--no-river", action="store_true", help="leave River out, if installed")
     parser.add_argument(

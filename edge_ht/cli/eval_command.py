@@ -3,7 +3,7 @@
 import argparse
 import gc
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from edge_ht.evaluation.prequential import DEFAULT_WINDOW, Evaluation
 from edge_ht.evaluation.progress import Progress
 from edge_ht.files import Reader
 from edge_ht.models import DEFAULT_TYPE, MODEL_TYPES, create
+from edge_ht.values import as_known
 
 if TYPE_CHECKING:
     from edge_ht.evaluation.through_pipeline import PipelineReader
@@ -27,7 +28,12 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", metavar="NAME", help=f"{', '.join(MODEL_TYPES)} (default: {DEFAULT_TYPE})")
+    add(
+        "--model",
+        type=str.lower,
+        metavar="NAME",
+        help=f"{', '.join(MODEL_TYPES)} (default: {DEFAULT_TYPE})",
+    )
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="an argument of the model")
     add_column_options(parser)
     add("--delay", type=int, default=0, metavar="N", help="learn each label N rows late")
@@ -71,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
             settings = {key: settings[key] for key in ("nominal", "max_bytes") if key in settings}
         settings.update(map(_setting, arguments.set))
         if not arguments.config and isinstance(settings.get("nominal"), list):
-            _check_nominal(file, settings["nominal"])
+            settings["nominal"] = _nominal_columns(file, settings["nominal"])
         evaluation = Evaluation(
             lambda: create(kind, **settings),
             delay=arguments.delay,
@@ -127,12 +133,16 @@ def _open(
     return PipelineReader(file, config, arguments.time, arguments.day_first), dict(config.model)
 
 
-def _check_nominal(file: Reader, nominal: Iterable[Any]) -> None:
+def _nominal_columns(file: Reader, nominal: Sequence[Any]) -> Sequence[Any]:
     """A model takes any name, since it has no schema. A header shows up a mistyped one."""
-    for name in nominal if file.layout else ():
+    if not file.layout:
+        return nominal
+    columns = as_known([str(name) for name in nominal], file.columns.all)
+    for name in columns:
         if name not in file.columns.all:
             names = listed(file.columns.all)
             raise InputError(f"nominal: no column is named {name!r}; there are {names}")
+    return columns
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -142,6 +152,8 @@ def _setting(text: str) -> tuple[str, Any]:
     key = key.replace("-", "_")
     if key == "nominal" and not value.startswith("["):
         return key, [name.strip() for name in value.split(",") if name.strip()]
+    if key == "cores" and not value.startswith("["):
+        value = f"[{value}]"
     try:
         return key, json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
     except ValueError:

@@ -10,6 +10,7 @@ from edge_ht.display import listed, shown
 from edge_ht.errors import InputError
 from edge_ht.models import Model, drawing, load
 from edge_ht.models.inspection import feature_text
+from edge_ht.values import Spellings, as_known
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,11 +81,15 @@ def _row(model: Model, text: str) -> dict[Any, Any]:
         row = decode(fields, "json", verbatim=words)[0][0] if fields else {}
     except (json.JSONDecodeError, RecursionError, Rejected) as error:
         raise InputError(f"--explain: the row cannot be read: {error}") from None
-    known = {str(name): name for name in model.feature_names}
-    if row and known and known.keys().isdisjoint(row):
-        features = listed([feature_text(name) for name in known.values()])
+    known, taught = model.feature_names, model.words
+    row = dict(zip(as_known(list(row), known), row.values(), strict=True))
+    if row and known and row.keys().isdisjoint(known):
+        features = listed([feature_text(name) for name in known])
         raise InputError(f"--explain: the row has none of the model's features: {features}")
-    return {known[name]: value for name, value in row.items() if name in known}
+    return {
+        name: Spellings(taught.get(name, ())).of(value) if isinstance(value, str) else value
+        for name, value in row.items()
+    }
 
 
 def _report(model: Model, tree: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, TextIO
+from typing import TextIO
 
 from edge_ht.cli.file_options import add_file_options, file_options
 from edge_ht.display import listed
@@ -12,6 +12,7 @@ from edge_ht.errors import InputError
 from edge_ht.files import Reader
 from edge_ht.files.writer import STEPS, CsvWriter, JsonLinesWriter, JsonWriter
 from edge_ht.models import Model, Table, load
+from edge_ht.values import as_known
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,17 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _absent(model: Model, reader: Reader) -> list[str]:
-    present = set(_as_taught(model, list(reader.columns.all)))
+    present = set(as_known(list(reader.columns.all), model.feature_names))
     return [str(name) for name in model.feature_names if name not in present]
-
-
-def _as_taught(model: Model, names: Sequence[str]) -> list[Any]:
-    """A column "CO2" stands for the feature "co2", unless either name has its exact match."""
-    features = {str(name): name for name in model.feature_names}
-    unmatched = {text.casefold(): features[text] for text in sorted(features.keys() - set(names))}
-    others = sorted(set(names) - features.keys())
-    taught = features | {name: unmatched.pop(name.casefold(), name) for name in others}
-    return [taught[name] for name in names]
 
 
 def _writer(
@@ -71,7 +63,7 @@ def _label(model: Model, reader: Reader, output: TextIO, as_json: bool) -> None:
         for block in blocks:
             writer = writer or _writer(model, reader, output, as_json)
             if block.names is not columns:
-                columns, names = block.names, _as_taught(model, block.names)
+                columns, names = block.names, as_known(block.names, model.feature_names)
             table = Table(block.values, names, block.words, block.coded)
             outcome = model.run(table, proba=True)
             codes, shares = outcome.codes.tolist(), outcome.probabilities or ()

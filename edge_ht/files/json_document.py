@@ -9,13 +9,16 @@ _PLAIN = rb'[^{}"]*'
 _TO_BRACE = re.compile(rb'%s(?:"[^"\\\r\n]*(?:\\.[^"\\\r\n]*)*"%s)*([{}])' % (_PLAIN, _PLAIN))
 _BETWEEN = re.compile(rb"[\s\[\],]*")
 _REST_OF_LINE = re.compile(rb"([^\r\n]*)[\r\n]")
-_LINE_ENDS = bytes.maketrans(b"\r\n", b"  ")
 
 
 def is_document(start: bytes) -> bool:
     """Whether the first line leaves a bracket open. `start` has its line ends as LF."""
     line = start.partition(b"\n")[0].strip()
     return line == b"{" or (line.startswith(b"[") and not line.endswith(b"]"))
+
+
+def _joined(lines: bytes) -> bytes:
+    return b" ".join(map(bytes.strip, lines.splitlines()))
 
 
 def _object_end(text: bytes, at: int) -> int | None:
@@ -43,7 +46,7 @@ def object_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
                 end = other.end(1)
             else:
                 break
-            lines.append(text[at:end].translate(_LINE_ENDS))
+            lines.append(_joined(text[at:end]))
             at = end
         text = text[at:]
         yield b"\n".join([*lines, b""])
@@ -51,4 +54,4 @@ def object_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
             break  # the reader refuses a line this long
     # An object that is never closed is either the last, cut short, or hides the rest.
     is_last = not text.rstrip().endswith((b"]", b"}"))
-    yield text.translate(_LINE_ENDS) + (b"" if is_last else b"\n")
+    yield _joined(text) + (b"" if is_last else b"\n")

@@ -20,6 +20,7 @@ _PACKINGS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a spreadsheet; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    b"\x89EDGEHT\n": "a saved model, not a file of rows",
     b"PAR1\x15": "a Parquet file; save it as CSV",
     b"\x28\xb5\x2f\xfd": "packed with zstd; pipe it in with `zstdcat FILE | edge-ht ... -`",
 }

@@ -273,3 +273,24 @@ def test_predict_finds_a_python_models_words_and_numbered_features(cli, tmp_path
     (tmp_path / "modes.csv").write_text("0\nBOOST\neco\nboost\n")
     answers = cli("predict modes.eht modes.csv --header 1 --json")["predictions"]
     assert [answer["label"] for answer in answers] == ["high", "low", "high"]
+
+
+def test_names_on_the_command_line_may_be_in_any_letter_case(cli):
+    report = cli("eval room.csv --model LMHT --set nominal=MODE --ignore CO2 --save room.eht --json")
+    assert (report["model"], report["parameters"]["nominal"]) == ("lmht", ["mode"])
+    explained = cli('inspect room.eht --explain {"Mode":"ECO"} --json')
+    assert explained == cli('inspect room.eht --explain {"mode":"eco"} --json')
+    assert [feature["value"] for feature in explained["features"]] == ["eco"]
+
+
+def test_the_wrong_file_is_named(cli):
+    cli("eval room.csv --save room.eht")
+    assert cli("eval room.eht", 1) == "edge-ht: room.eht is a saved model, not a file of rows\n"
+    assert cli("eval nothing.csv", 1) == "edge-ht: nothing.csv: No such file or directory\n"
+
+
+def test_a_kernel_that_the_cpu_lacks_is_one_line():
+    command = [sys.executable, "-m", "edge_ht", "eval", "room.csv"]
+    environment = {**os.environ, "EDGE_HT_SIMD": "mmx"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.stderr.startswith("edge-ht: EDGE_HT_SIMD: this CPU has no 'mmx' kernel")
