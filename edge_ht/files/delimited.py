@@ -22,7 +22,8 @@ _JUDGED_VALUES = 5
 _RISING_ROWS = 50  # a real reading may well rise in fewer
 _TEXT_CELLS = 1 << 16  # in a block of rows as text
 _FENCE = rb"```"
-_TOTALS = rb'(?i:"?(?:grand |sub)?(?:totals?|sum|average|mean):?"?\s*[,;|\t])'
+_TOTAL = rb"(?:grand |sub)?totals?"
+_ANY_SUMMARY = _TOTAL + rb"|sum|average|mean"
 _GAPS = (CELL_MARK * 2, CELL_MARK + ROW_MARK, ROW_MARK + CELL_MARK, ROW_MARK * 2)
 _UNDECLARED = Attribute("")
 
@@ -46,12 +47,7 @@ class Delimited:
         self._scanner.treat_bad_rows(options.bad_rows)
         self._decimals = DecimalMarks(self._sample, "." if layout.attributes else options.decimal)
         if not layout.attributes:
-            # "Total" is a summary row only where the first column does not otherwise hold words.
-            first = [parse_value(cell) for cell in self._sample[0][:_JUDGED_VALUES]]
-            words = any(
-                isinstance(v, str) and not excluded_reason(layout.names[0], v) for v in first
-            )
-            self._ending = re.compile(_FENCE if words else _FENCE + b"|" + _TOTALS)
+            self._ending = re.compile(_FENCE + b"|" + self._summary_row())
 
     @property
     def notes(self) -> list[str]:
@@ -61,6 +57,15 @@ class Delimited:
     @property
     def decimal(self) -> str:
         return "," if any(self._decimals[i] == "," for i in range(len(self._ordered))) else "."
+
+    def _summary_row(self) -> bytes:
+        """A pattern for one. Where the first column holds words, "Average" may be one of them."""
+        cells, names = self._sample[0], _ANY_SUMMARY
+        first = map(parse_value, cells[:_JUDGED_VALUES])
+        if any(isinstance(v, str) and not excluded_reason(self.layout.names[0], v) for v in first):
+            is_category = any(re.fullmatch(_TOTAL, cell.lower().encode()) for cell in cells[:-1])
+            names = rb"(?!)" if is_category else _TOTAL
+        return rb'(?i:"?(?:%s):?"?\s*[,;|\t])' % names
 
     def _read_sample(self) -> Sequence[Sequence[str]]:
         """The first cells of each column."""

@@ -276,11 +276,11 @@ def test_predict_finds_a_python_models_words_and_numbered_features(cli, tmp_path
 
 
 def test_names_on_the_command_line_may_be_in_any_letter_case(cli):
-    report = cli("eval room.csv --model LMHT --set nominal=MODE --ignore CO2 --save room.eht --json")
+    report = cli("eval room.csv --model LMHT --set nominal=MODE --ignore CO2 --json")
     assert (report["model"], report["parameters"]["nominal"]) == ("lmht", ["mode"])
-    explained = cli('inspect room.eht --explain {"Mode":"ECO"} --json')
-    assert explained == cli('inspect room.eht --explain {"mode":"eco"} --json')
-    assert [feature["value"] for feature in explained["features"]] == ["eco"]
+    edge_ht.LMHT().fit([{"mode": "Eco"}, {"mode": "Boost"}] * 20, ["low", "high"] * 20).save("m")
+    for word, label in ("ECO", "low"), ("boost", "high"):
+        assert cli(f'inspect m --explain {{"Mode":"{word}"}} --json')["label"] == label
 
 
 def test_the_wrong_file_is_named(cli):

@@ -183,6 +183,8 @@ def test_another_encoding_is_refused_until_named(tmp_path, encoding):
         ("x,y\n1,'=a\n2,'b\n", [({"x": 1}, "=a"), ({"x": 2}, "'b")]),
         ("x,y\n1,Open\n1,OPEN\n1,A\n1,a\n", [({"x": 1}, y) for y in ("Open", "Open", "A", "a")]),
         ("m,y\nEco,a\nECO,a\nA,a\na,a\n", [({"m": m}, "a") for m in ("Eco", "Eco", "A", "a")]),
+        ("m,x,y\nA,1,a\nB,2,a\nTotal,3,\n", [({"m": "A", "x": 1}, "a"), ({"m": "B", "x": 2}, "a")]),
+        ("m,x,y\nTotal,1,a\nTotal,1,a\n", [({"m": "Total", "x": 1}, "a")] * 2),
         ('"w","x","y"\n"1",5,6,\n', [({"w": 5, "x": 6}, None)]),
         ("tags,y\na;b,c\na;d,c\n", [({"tags": "a;b"}, "c"), ({"tags": "a;d"}, "c")]),
     ],
