@@ -120,7 +120,6 @@ class Engine:
     ) -> list[Prediction]:
         member = self.fleet.member(key)
         pipeline = member.pipeline
-        held_until = pipeline.state.held_until
         if route.makes_rows and not route.merges:
             self._sample = member, rows[-1]
         try:
@@ -129,7 +128,7 @@ class Engine:
                 return []
             return pipeline.hear(route, rows, now, time.time())
         finally:
-            self._settle(member, held_until, now)
+            self._settle(member, now)
 
     def _answer(self, key: str, predictions: list[Prediction], as_array: bool) -> None:
         if predictions:
@@ -152,9 +151,8 @@ class Engine:
 
     def _hold_label(self, message: LabelMessage, now: float, retained: bool) -> None:
         member = self.fleet.member(message.key or NO_KEY)
-        held_until = member.pipeline.state.held_until
         member.pipeline.hold(message.label, now, retained)
-        self._settle(member, held_until, now)
+        self._settle(member, now)
 
     def _label_earlier_rows(self, message: LabelMessage, now: float, retained: bool) -> None:
         if retained:
@@ -178,7 +176,7 @@ class Engine:
             taught = member.pipeline.label_late(message.row_id, message.label, now, time.time())
             if taught and self.history:
                 self.history.discard(key, *taught)
-            self._settle(member, member.pipeline.state.held_until, now)
+            self._settle(member, now)
 
     def hear_model(self, route: Route, payload: bytes) -> None:
         if len(payload) > self.config.fleet.max_bytes:
@@ -206,9 +204,8 @@ class Engine:
                 member = self.fleet.member(key)
             except Rejected:
                 continue
-            held_until = member.pipeline.state.held_until
             predictions = member.pipeline.tick(now, time.time())
-            self._settle(member, held_until, now, is_expiry=True)
+            self._settle(member, now, is_expiry=True)
             for prediction in predictions:
                 self.counters.rows += bool(prediction.probabilities or not prediction.stale)
                 self.outlet.answer(key, [prediction], False)
@@ -216,13 +213,12 @@ class Engine:
             self.context.refused = None
             self.context.labels["refused"] += 1
 
-    def _settle(
-        self, member: Member, held_until: float | None, now: float, is_expiry: bool = False
-    ) -> None:
-        """Carry off what a pipeline has left in the context. `held_until` is from before."""
+    def _settle(self, member: Member, now: float, is_expiry: bool = False) -> None:
+        """Carry off what a pipeline has left in the context."""
         context, pipeline, learner = self.context, member.pipeline, member.learner
         self.fleet.settle(member)
-        if pipeline.state.held_until != held_until:
+        if pipeline.label_changed:
+            pipeline.label_changed = False
             self.fleet.save_key(pipeline.key)
             self._owes_commit |= not is_expiry
             self.outlet.teaching(pipeline.key, pipeline.held_label(now))
@@ -244,9 +240,8 @@ class Engine:
             self.context.score = self.store.ledger.score = Score()
         for name in [key] if key else [NO_KEY, *self.fleet.keys]:
             member = self.fleet.member(name)
-            held_until = member.pipeline.state.held_until
             member.pipeline.start_over()
-            self._settle(member, held_until, self.clock.now())
+            self._settle(member, self.clock.now())
             self.fleet.save_key(name)
             self.keep_alive()
 
@@ -293,7 +288,7 @@ class Engine:
                     raise
                 self.context.labels["refused"] += 1
             else:
-                self._settle(member, member.pipeline.state.held_until, now)
+                self._settle(member, now)
                 self._waiting.close_if_at((key, row.id or ""), moment)
                 self.context.labels[outcome] += 1
                 taught += 1

@@ -56,6 +56,7 @@ class Pipeline:
         "_settled_at",
         "due",
         "key",
+        "label_changed",
         "latest",
         "learner",
         "state",
@@ -68,6 +69,8 @@ class Pipeline:
         self._context = context
         self.key = key
         self.learner = learner
+        self.label_changed = False
+        """Whether the held label was set, renewed or ended. Whoever stores it clears this."""
         self.state = state = state or KeyState()
         if state.settings != context.settings:  # a source that is gone must not speak for ever
             state.settings = context.settings
@@ -156,7 +159,8 @@ class Pipeline:
 
     def hold(self, label: str | None, now: float, retained: bool = False) -> None:
         state = self.state
-        if not (retained and label == state.held):
+        if label != state.held or (label and not retained):
+            self.label_changed = True
             state.held = label
             state.held_until = now + self._context.label_max_age if label else None
             self.due = min(self.due, self._next_due())
@@ -198,6 +202,7 @@ class Pipeline:
     def start_over(self) -> None:
         """The model was replaced: its score no longer counts, and a held label stops teaching."""
         self.state.score = Score() if self._context.keyed else self._context.score
+        self.label_changed |= self.state.held_until is not None
         self.state.held_until = self.state.detector = self._detector = None
 
     def tick(self, now: float, wall: float) -> list[Prediction]:
@@ -205,7 +210,7 @@ class Pipeline:
         state, every = self.state, self._context.config.rows.every
         predictions = []
         if state.held_until is not None and now >= state.held_until:
-            state.held_until = None
+            state.held_until, self.label_changed = None, True
         if state.fresh_until is not None and now >= state.fresh_until:
             state.fresh_until = state.steady = state.rival_wins_at = self._next_row = None
             predictions.append(Prediction(None, None, {}, stale=True))
