@@ -64,12 +64,14 @@ class Selector:
 class Latest:
     """The last value of each field, until it expires."""
 
-    __slots__ = ("_next_expiry", "_terms", "values")
+    __slots__ = ("_lapsed", "_next_expiry", "_terms", "values")
 
     def __init__(self, saved: dict[str, tuple[Any, float, int]], origins: Container[int]) -> None:
         """Saved values whose source is gone or changed are left out: they might never expire."""
         self._terms = {field: kept[1:] for field, kept in saved.items() if kept[2] in origins}
         self.values: Row = {field: saved[field][0] for field in self._terms}
+        self._lapsed: dict[str, tuple[Any, float, int]] = {}
+        """Expired values, so that their retained messages do not bring them back."""
         self._next_expiry = -math.inf
 
     def update(self, fields: Row, route: Route, now: float, max_fields: int) -> None:
@@ -77,18 +79,30 @@ class Latest:
         if len(values) + len(fields) > max_fields and len(values.keys() | fields) > max_fields:
             raise Rejected("too many fields")
         values.update(fields)
+        if self._lapsed:
+            for field in fields:
+                self._lapsed.pop(field, None)
+            while self._lapsed and len(values) + len(self._lapsed) > max_fields:
+                self._lapsed.popitem()
         self._terms.update(dict.fromkeys(fields, (expiry, route.origin)))
         self._next_expiry = min(self._next_expiry, expiry)
 
-    def seed(self, fields: Row, route: Route, now: float, max_fields: int) -> None:
-        """Take values of unknown age. One that is known already grows no younger."""
-        news = {field: value for field, value in fields.items() if self.values.get(field) != value}
+    def seed(self, fields: Row, route: Route, now: float, max_fields: int) -> float:
+        """Take values of unknown age; one that is known grows no younger. Returns their expiry."""
+        known = self.saved()
+        news = {
+            field: value
+            for field, value in fields.items()
+            if field not in known or known[field][0] != value
+        }
         self.update(news, route, now, max_fields)
+        return max((self._terms[name][0] for name in fields.keys() & self._terms), default=now)
 
     def current(self, now: float) -> Row:
         """Not a copy."""
         if now > self._next_expiry:
-            self.keep_only({field for field, (expiry, _) in self._terms.items() if expiry >= now})
+            self._lapsed = {field: kept for field, kept in self.saved().items() if kept[1] < now}
+            self.keep_only(self.values.keys() - self._lapsed)
         return self.values
 
     def expire_between(self, start: float, end: float) -> bool:
@@ -99,5 +113,9 @@ class Latest:
             del self.values[field], self._terms[field]
         self._next_expiry = min((expiry for expiry, _ in self._terms.values()), default=math.inf)
 
+    def __len__(self) -> int:
+        return len(self.values) + len(self._lapsed)
+
     def saved(self) -> dict[str, tuple[Any, float, int]]:
-        return {field: (value, *self._terms[field]) for field, value in self.values.items()}
+        fresh = {field: (value, *self._terms[field]) for field, value in self.values.items()}
+        return self._lapsed | fresh

@@ -133,7 +133,7 @@ class Fleet:
         if member.learner.rows_behind:
             self.taught[member.learner.key] = member.learner
         if key:
-            fields = len(pipeline.latest.values) + len(member.learner.fields) * self._per_key
+            fields = len(pipeline.latest) + len(member.learner.fields) * self._per_key
             weight = _KEY_BYTES + self._window_bytes + _FIELD_BYTES * fields
             weight += member.learner.nbytes if self._per_key else 0
             self._weight += weight - member.weight

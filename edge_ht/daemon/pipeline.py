@@ -11,7 +11,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edge_ht.daemon.assembly import Latest
-from edge_ht.daemon.config import FOREVER
 from edge_ht.daemon.context import Context
 from edge_ht.daemon.intake import Route, identity
 from edge_ht.daemon.records import KeyState, Unlabelled
@@ -150,12 +149,13 @@ class Pipeline:
         return predictions
 
     def seed(self, route: Route, rows: list[Row], now: float) -> None:
-        """Take a retained message. Its age is unknown, so it makes no row."""
-        most = self._context.config.limits.max_model_fields
+        """Take a retained message. Its age is unknown, so it makes no row; the timer may."""
+        context = self._context
+        most = context.config.limits.max_model_fields
         for row in rows:
-            self.latest.seed(self._context.take_apart(row, 0.0)[0], route, now, most)
-        if self._context.config.rows.every and route.max_age == FOREVER:
-            self._stay_fresh(now + FOREVER, now)  # it speaks only on change, so the value holds
+            expiry = self.latest.seed(context.take_apart(row, 0.0)[0], route, now, most)
+            if context.config.rows.every and expiry > now:
+                self._stay_fresh(expiry, now)
 
     def hold(self, label: str | None, now: float, retained: bool = False) -> None:
         state = self.state

@@ -185,17 +185,26 @@ def test_timed_rows_run_while_values_are_fresh(offline):
     site = offline(ROOMS + "[rows]\nevery = 7")
     site.send("label/phone", "den")
     site.send("ble/phone/a", 1, retained=True)
-    assert site.wait(20) == []
+    assert len(site.wait(18)) == 2
     assert site.send("ble/phone/b", 2) == []
     answers = site.wait(1000)
     assert [answer.get("stale", False) for answer in answers] == [False] * 4 + [True]
-    assert [x for x, _ in site.lessons()] == [{"a": 1, "b": 2}] + [{"b": 2}] * 3
+    rows = [x for x, _ in site.lessons()]
+    assert rows == [{"a": 1}] * 2 + [{"a": 1, "b": 2}] * 2 + [{"b": 2}] * 2
 
 
-def test_retained_values_start_the_timer_only_if_they_never_expire(offline):
-    site = offline(ROOMS.replace("30", "inf") + "[rows]\nevery = 7")
-    assert site.send("ble/phone/a", 1, retained=True) == []
-    assert len(site.wait(20)) == 2
+def test_a_restart_does_not_bring_back_a_dead_sensors_retained_value(offline):
+    site = offline(ROOMS + "[rows]\nevery = 7")
+    site.send("label/phone", "den")
+    site.send("ble/phone/dead", 1)
+    assert site.wait(100)[-1]["stale"]
+    for value in (2, 3):
+        site.restart()
+        site.send("ble/phone/dead", 1, retained=True)
+        assert site.wait(100) == []
+        site.send("ble/phone/alive", value, retained=True)
+        assert site.wait(100)[-1]["stale"]
+        assert site.lessons()[-1] == ({"alive": value}, "den")
 
 
 def test_debounce_ignores_a_blip_and_passes_a_lasting_change(offline):
