@@ -308,12 +308,12 @@ def _check(config: Config) -> None:
     if config.label.topic and Pattern(config.label.topic).has_key and not config.keyed:
         raise ValueError("[label] topic has {key}, but no source has, and there is no key_field")
     topics = [source.topic for source in config.source if isinstance(source, MqttConfig)]
-    if config.label.topic and any(
-        Pattern(t).filter == Pattern(config.label.topic).filter for t in topics
-    ):
-        raise ValueError(
-            "[label] topic is a source's topic too; for a label in the row use `field`"
-        )
+    for topic in topics:
+        if config.label.topic and Pattern(config.label.topic).covers(Pattern(topic)):
+            raise ValueError(
+                f"[label] topic takes every message of the source {topic!r} for a label; "
+                "give labels a topic of their own, or for a label in the row use `field`"
+            )
     if config.homeassistant and config.homeassistant.labels and not config.label_topic:
         raise ValueError("[homeassistant] labels needs a [label] topic for the select to write to")
     if config.fleet.follow and (config.label.topic or config.history or config.fleet.publish_model):

@@ -62,6 +62,11 @@ class Pattern:
         key = names.pop(self._captured.index("{key}")) if self.has_key else None
         return key, names
 
+    def covers(self, other: "Pattern") -> bool:
+        """Whether every topic that matches `other` matches this too."""
+        own, others = self.filter.split("/"), other.filter.split("/")
+        return _overlap(own, others) and _cover(own, others) == own
+
     def without_key(self, topic: str) -> str:
         """A matching topic, less the level that holds the key."""
         pairs = zip_longest(topic.split("/"), self.levels)

@@ -28,7 +28,8 @@ from edge_ht.daemon.topics import Pattern, is_plain, level, subscriptions
         (ONE_TOPIC + '[[source]]\ntopic = "b/{key}"', "its topic needs {key} too"),
         (ONE_TOPIC + '[homeassistant]\nlabels = ["a"]', r"needs a \[label\] topic"),
         (ONE_TOPIC + "[output\n", "line 7"),
-        (ONE_TOPIC + 'topic = "in"', "a source's topic too"),
+        (ONE_TOPIC + 'topic = "in"', "every message of the source 'in'"),
+        ('[[source]]\ntopic = "a/+/t"\n[label]\ntopic = "a/#"', "every message of the source"),
         ("", "missing key `source`"),
     ],
 )
@@ -87,6 +88,14 @@ def test_each_wanted_topic_matches_exactly_one_subscription(wanted):
         matches = [topic_matches_sub(text, topic) for text in wanted]
         assert [pattern.match(topic) is not None for pattern in patterns] == matches
         assert any(matches) <= sum(topic_matches_sub(text, topic) for text in merged) <= 1
+
+
+@settings(derandomize=True, deadline=None)
+@given(filters, filters)
+def test_a_filter_covers_another_only_if_it_matches_all_its_topics(one, other):
+    missed = [t for t in TOPICS if topic_matches_sub(other, t) and not topic_matches_sub(one, t)]
+    assert not (missed and Pattern(one).covers(Pattern(other)))
+    assert Pattern(one).covers(Pattern(one))
 
 
 @settings(derandomize=True, deadline=None)
