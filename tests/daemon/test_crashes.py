@@ -145,17 +145,13 @@ def test_a_delivery_is_forgotten_before_its_packet_id_comes_round_again(tmp_path
         assert not Deliveries(store).is_repeat(lesson)
 
 
-def test_of_two_labels_in_one_read_the_later_outlasts_a_crash(broker, daemon):
-    site = daemon('[[source]]\ntopic = "in"\n[label]\ntopic = "label"').start()
-    site.stop()
-    client = broker.client()
-    for label in ("mistake", "meant"):
-        client.publish("label", label)
-    client.publish("in", 1)
-    client.flush()
-    site.start().wait_until(rows_learned=1)
-    site.command("export", site.path.with_suffix(".eht"))  # which commits
+def test_of_two_labels_in_one_read_the_later_outlasts_a_crash(offline):
+    site = offline('[[source]]\ntopic = "in"\n[label]\ntopic = "label"')
+    engine = site.engine
+    route, now = engine.intake.route("label"), engine.clock.now()
+    for label in (b"mistake", b"meant"):
+        engine.hear_label(route, label, now, retained=False)
+    site.saver.step(now, broker_waits=True)
     site.kill()
-    client.publish("in", 2)
-    site.start().wait_until(rows_learned=2)
-    assert stored_model(site.path).labels == ["meant"]
+    site.start().send("in", 1)
+    assert site.lessons() == [({"in": 1}, "meant")]
