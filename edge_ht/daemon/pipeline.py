@@ -132,20 +132,17 @@ class Pipeline:
     def _hear_plainly(self, rows: list[Row], now: float, wall: float) -> list[Prediction]:
         """`_hear_row` for rows that stand alone, in which each call that is spared shows."""
         context, learner = self._context, self.learner
-        is_all_features = context.selector.unchanged.issuperset
+        features = context.selector.unchanged
         predictions = []
         for x in rows:
-            row_id = None
-            if not is_all_features(x):
+            if features.issuperset(x) and not learner.fields.isdisjoint(x):
+                label, odds, unfamiliar = learner.answer(x)
+                confidence = None if label is None else odds[label]
+                prediction = Prediction(label, confidence, odds, unfamiliar, None, learner.version)
+            else:
                 x, label, row_id, _ = context.take_apart(x, wall)
-                if label is not None:
-                    predictions.append(self._answer(x, label, row_id, now, wall, wall))
-                    continue
-            answer, odds, unfamiliar = learner.answer(x)
-            confidence = None if answer is None else odds[answer]
-            predictions.append(
-                Prediction(answer, confidence, odds, unfamiliar, row_id, learner.version)
-            )
+                prediction = self._answer(x, label, row_id, now, wall, wall)
+            predictions.append(prediction)
         return predictions
 
     def seed(self, route: Route, rows: list[Row], now: float) -> None:
@@ -186,14 +183,12 @@ class Pipeline:
 
     def teach(self, x: Row, label: str, answer: str | None, time: float, wall: float) -> None:
         """Learn a row, and score the answer that it was given."""
-        context, label = self._context, self.learner.spelling(label)
+        context, score, label = self._context, self.state.score, self.learner.spelling(label)
         if context.learns:
             self.learner.teach(self.key, x, label, time, wall)
-        elif label not in self.state.score.totals and (
-            len(self.state.score.totals) >= context.config.limits.max_classes
-        ):
+        elif label not in score.totals and len(score.totals) >= context.config.limits.max_classes:
             raise Rejected("too many classes")
-        baselines = self.state.score.add(label, answer)
+        baselines = score.add(label, answer)
         if context.keyed:
             context.score.tally(label, answer, *baselines)
         if answer is not None and self._error_rose(answer != label):
@@ -275,10 +270,12 @@ class Pipeline:
     def _answer(
         self, x: Row, label: str | None, row_id: Any, now: float, wall: float, time: float
     ) -> Prediction:
-        context = self._context
-        answer, odds, unfamiliar = self.learner.answer(x)
+        context, learner = self._context, self.learner
+        answer, odds, unfamiliar = learner.answer(x)
+        if learner.fields.isdisjoint(x) and learner.fields:  # the answer ignored the row
+            answer, odds = None, {}
         confidence = None if answer is None else odds[answer]
-        prediction = Prediction(answer, confidence, odds, unfamiliar, row_id, self.learner.version)
+        prediction = Prediction(answer, confidence, odds, unfamiliar, row_id, learner.version)
         if label is None:
             name = identity(row_id) if context.waiting else None
             if context.waiting and name:

@@ -56,8 +56,7 @@ def decode(
         if type(flat) is list:
             if flat and not (format == "auto" and senml.is_pack(flat)):
                 rows = [_prefixed(row, name) for row in flat] if name else flat
-                _check_size(rows, limits)
-                _read_text(rows, payload, limits, verbatim)
+                _read_text(rows, payload, limits, _check_size(rows, limits) & verbatim)
                 return rows, True
         elif flat is not None:
             field = name or BARE_NAME
@@ -108,7 +107,8 @@ def _prefixed(row: Row, name: str | None) -> Row:
     return {f"{name}.{field}": value for field, value in row.items()} if name else row
 
 
-def _check_size(rows: list[Row], limits: Limits) -> None:
+def _check_size(rows: list[Row], limits: Limits) -> set[str]:
+    """Returns the fields' names."""
     if len(rows) > limits.max_rows:
         raise Rejected("too many rows")
     names: set[str] = set().union(*rows)
@@ -118,6 +118,7 @@ def _check_size(rows: list[Row], limits: Limits) -> None:
         raise Rejected("too many fields")
     if max(map(len, names)) > limits.max_text:
         raise Rejected("field name too long")
+    return names
 
 
 def _read_text(rows: list[Row], payload: bytes, limits: Limits, verbatim: Set[str]) -> None:
@@ -125,7 +126,7 @@ def _read_text(rows: list[Row], payload: bytes, limits: Limits, verbatim: Set[st
     # each value, and usually proves that the only strings are the verbatim ones.
     strings = sum(map(len, rows))
     for field in verbatim:
-        words = [word for row in rows if type(word := row.get(field)) is str]
+        words = [word for row in rows if field in row and type(word := row[field]) is str]
         text_value(max(words, key=len, default=""), True, limits)
         strings += len(words)
     if payload.count(b'"') == 2 * strings:

@@ -330,3 +330,14 @@ def test_a_class_keeps_its_first_spelling_as_it_does_in_a_file(offline):
     site.restart()
     site.send("in", {"x": 1, "y": "BUSY"})
     assert [label for _, label in site.lessons()] == ["Busy", "Busy", "A", "a", "Busy"]
+
+
+@pytest.mark.parametrize("more", ["", '[[source]]\ntopic = "other"'])
+def test_a_row_with_no_field_that_the_model_knows_gets_no_label(offline, more):
+    site = offline(ONE_TOPIC + more)
+    site.send("in", step(200))
+    *strange, half_known, gap = site.send("in", [{"z": 1}, {"z": 1}, {"z": 1, "x": 1}, {"x": None}])
+    for answer in strange:
+        assert (answer["label"], answer["confidence"], answer["probabilities"]) == (None, None, {})
+    assert (half_known["label"], gap["probabilities"].keys()) == ("hi", {"hi", "lo"})
+    assert site.send("in", [{"z": 1, "y": "hi"}, {"z": 1}])[1]["label"] == "hi"
