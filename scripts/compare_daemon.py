@@ -1,21 +1,23 @@
 #!/usr/bin/env python3
 """The daemon's CPU time and memory, beside a minimal paho + json + River script.
 
+Rewrites the table in docs/operating.md.
+
 Both hear the same QoS 0 messages from one Mosquitto, with one row in ten labelled, and publish a
 label, a confidence and probabilities for every row. CPU time is the whole process's, after a
 warm-up, and the median of rounds that alternate between the contestants.
 """
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.metadata import version
 
 import psutil
-from daemon_rig import ONE_TOPIC, Broker, Process, Wire, cpu_seconds, sensor_rows
+from daemon_rig import ONE_TOPIC, Broker, Process, Wire, cpu_seconds, prepare, report, sensor_rows
 
 from edge_ht.models import DEFAULT_TYPE
 
@@ -49,9 +51,9 @@ client.loop_forever()
 
 # Title, rows a message, rows a round, messages a second (None: as fast as they are taken).
 LOADS = [
-    ("CPU per message, in a burst (us)", 1, 20_000, None),
-    ("CPU per message, 1,000 a second (us)", 1, 2_000, 1000),
-    ("CPU per row, 100 rows a message (us)", 100, 100_000, None),
+    ("CPU per message, in a burst (µs)", 1, 20_000, None),
+    ("CPU per message, 1,000 a second (µs)", 1, 2_000, 1000),
+    ("CPU per row, 100 rows a message (µs)", 100, 100_000, None),
 ]
 
 
@@ -85,11 +87,12 @@ def measure(broker: Broker, pids: dict[str, int], rounds: int, idle: float) -> d
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=["lmht", DEFAULT_TYPE])
+    parser.add_argument("--models", nargs="+", default=[DEFAULT_TYPE, "lmht"])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--idle", type=float, default=30, help="seconds")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--print", action="store_true", help="leave the manual as it is")
     arguments = parser.parse_args()
+    prepare()
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         command = [sys.executable, "-c", RIVER_SCRIPT, str(broker.port)]
         processes = {"river": subprocess.Popen(command, stdout=subprocess.PIPE)}
@@ -104,17 +107,16 @@ def main() -> None:
             for process in processes.values():
                 process.kill()
                 process.wait()
-    if arguments.json:
-        print(json.dumps(results))
-        return
-    print(f"| | paho + json + River | {' | '.join(list(pids)[1:])} |\n{'|---' * (len(pids) + 1)}|")
+    table = [["", "paho + json + River", *(f"`{kind}`" for kind in list(pids)[1:])]]
     for title, figures in results.items():
         peer = figures.pop("river")
         cells = [
             f"{figure:.3g}" + (f" ({peer / figure:.2f}x)" if title.startswith("CPU") else "")
             for figure in figures.values()
         ]
-        print(f"| {title} | {peer:.3g} | {' | '.join(cells)} |")
+        table.append([title, f"{peer:.3g}", *cells])
+    remark = f"The script uses River {version('river')} and paho {version('paho-mqtt')}."
+    report("operating.md", "cost", table, remark, not arguments.print)
 
 
 if __name__ == "__main__":

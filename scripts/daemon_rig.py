@@ -1,17 +1,27 @@
 """What the daemon's measurements share: a broker, a fast publisher and a counting subscriber."""
 
+import compileall
 import json
+import os
+import platform
 import random
 import socket
 import sys
+import textwrap
 import threading
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+from peers import ROOT
+from peers.docs import replace_table
 
-from support.broker import Broker, wait_for
-from support.daemon import ONE_TOPIC, Offline, Process
+from edge_ht.bench.machine import cpu_name
+from edge_ht.bench.report import markdown_table
+
+sys.path.insert(0, str(ROOT / "tests"))
+
+from support.broker import Broker, wait_for  # noqa: E402
+from support.daemon import ONE_TOPIC, Offline, Process  # noqa: E402
 
 __all__ = [
     "ONE_TOPIC",
@@ -20,9 +30,25 @@ __all__ = [
     "Process",
     "Wire",
     "cpu_seconds",
+    "prepare",
+    "report",
     "sensor_rows",
-    "wait_for",
 ]
+
+
+def prepare() -> None:
+    """Find the Mosquitto of scripts/setup, and have bytecode ready, as an installation has."""
+    os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
+    compileall.compile_dir(ROOT / "edge_ht", quiet=1)
+
+
+def report(page: str, name: str, table: list[list[str]], remark: str, write: bool) -> None:
+    """Print a table with its remark and this machine's name, and put it in the manual."""
+    machine = f"Measured on {cpu_name()} ({platform.machine()}), Python {platform.python_version()}."
+    text = f"{markdown_table(table)}\n\n{textwrap.fill(f'{remark} {machine}'.strip(), 120)}"
+    print(text)
+    if write:
+        replace_table(ROOT / "docs" / page, name, text)
 
 
 def sensor_rows(count: int, labelled_one_in: int = 10, seed: int = 1) -> list[dict]:

@@ -3,10 +3,13 @@
 import gc
 import logging
 import os
+import sys
 from argparse import ArgumentParser, Namespace
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 
 from edge_ht.daemon.config import ConfigError, load_config
-from edge_ht.daemon.loop import Daemon
 from edge_ht.daemon.store import Store
 from edge_ht.daemon.systemd import log_to_stderr
 from edge_ht.errors import EdgeHTError
@@ -19,6 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    _import_paho_lightly()
+    from edge_ht.daemon.loop import Daemon
+
     log_to_stderr()
     try:
         config = load_config(arguments.config)
@@ -31,3 +37,14 @@ def run(arguments: Namespace) -> int:
         logger.error("%s", error)
         return os.EX_CONFIG if isinstance(error, ConfigError) else 1
     return 0
+
+
+def _import_paho_lightly() -> None:
+    """paho imports urllib.request, which holds 2.5 MiB, and uses it only together with PySocks."""
+    unused = "urllib.request"
+    if unused not in sys.modules and not find_spec("socks"):
+        sys.modules[unused] = ModuleType(unused)
+        try:
+            import_module("paho.mqtt.client")
+        finally:
+            del sys.modules[unused]  # so that whoever needs it gets the real one

@@ -182,6 +182,7 @@ def _connect_checked(path: Path, mode: str = "rw") -> sqlite3.Connection:
         if mode == "rw":
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = OFF")  # Debian's would rewrite freed pages
             connection.execute("PRAGMA journal_size_limit = 4194304")
         on_failure.pop_all()
     return connection

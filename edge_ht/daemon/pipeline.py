@@ -132,10 +132,10 @@ class Pipeline:
     def _hear_plainly(self, rows: list[Row], now: float, wall: float) -> list[Prediction]:
         """`_hear_row` for rows that stand alone, in which each call that is spared shows."""
         context, learner = self._context, self.learner
-        features = context.selector.unchanged
+        known_features = context.selector.unchanged & learner.fields
         predictions = []
         for x in rows:
-            if features.issuperset(x) and not learner.fields.isdisjoint(x):
+            if x and known_features.issuperset(x):
                 label, odds, unfamiliar = learner.answer(x)
                 confidence = None if label is None else odds[label]
                 prediction = Prediction(label, confidence, odds, unfamiliar, None, learner.version)

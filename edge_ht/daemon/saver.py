@@ -13,6 +13,7 @@ from edge_ht.daemon.upkeep import Upkeep
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2.0
+_TAUGHT_BACKLOG_BYTES = BACKLOG_BYTES // 4  # labels are written soon anyway, so hold fewer
 
 
 class Saver:
@@ -53,7 +54,7 @@ class Saver:
         elif (
             (engine.has_taught and (broker_waits or now >= self._next_commit))
             or self.problem
-            or self._store.backlog > BACKLOG_BYTES
+            or self._store.backlog > (_TAUGHT_BACKLOG_BYTES if engine.has_taught else BACKLOG_BYTES)
             or engine.deliveries.is_overdue
             or self._upkeep.is_behind
         ):

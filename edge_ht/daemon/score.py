@@ -25,13 +25,13 @@ class Score(Struct, array_like=True):
 
     def add(self, label: str, answer: str | None) -> tuple[bool, bool]:
         """Score an answer. Returns whether the majority rule and the repeat rule were right."""
-        baselines = label == self.majority, label == self.last
-        self.tally(label, answer, *baselines)
+        majority_hit, repeat_hit = label == self.majority, label == self.last
+        self.tally(label, answer, majority_hit, repeat_hit)
         count = self.totals[label] = self.totals.get(label, 0) + 1
         if self.majority is None or count > self.totals[self.majority]:
             self.majority = label
         self.last = label
-        return baselines
+        return majority_hit, repeat_hit
 
     def tally(self, label: str, answer: str | None, majority_hit: bool, repeat_hit: bool) -> None:
         block = self.newer

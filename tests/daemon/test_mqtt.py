@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -264,6 +265,7 @@ def test_with_no_broker_it_is_a_filter_and_needs_no_numpy(daemon):
     assert (done.returncode, len(answers)) == (0, 3001)
     assert (answers[-1]["label"], answers[-1]["id"]) == ("hi", "last")
     assert "numpy" not in done.stderr
+    assert "http.client" not in done.stderr or find_spec("socks")
     status = site.status()
     assert (status["rows_learned"], status["rejected"], status["dropped"]) == (3000, 1, 0)
 
