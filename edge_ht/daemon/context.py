@@ -18,7 +18,7 @@ from edge_ht.values import label_text, parse_time
 if TYPE_CHECKING:
     from edge_ht.daemon.pipeline import Pipeline
 
-_label_text = lru_cache(maxsize=256, typed=True)(label_text)
+class_of = lru_cache(maxsize=256, typed=True)(label_text)
 
 
 class Context:
@@ -61,7 +61,7 @@ class Context:
         x = row if self.selector.unchanged.issuperset(row) else self.selector.apply(row)
         return (
             x,
-            None if label is None else _label_text(label),
+            None if label is None else class_of(label),
             row_id,
             wall if time is None else time,
         )

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edge_ht.daemon.assembly import Latest
-from edge_ht.daemon.context import Context
+from edge_ht.daemon.context import Context, class_of
 from edge_ht.daemon.intake import Route, identity
 from edge_ht.daemon.records import KeyState, Unlabelled
 from edge_ht.daemon.rolling import Rolling, add_clock
@@ -132,17 +132,26 @@ class Pipeline:
     def _hear_plainly(self, rows: list[Row], now: float, wall: float) -> list[Prediction]:
         """`_hear_row` for rows that stand alone, in which each call that is spared shows."""
         context, learner = self._context, self.learner
-        known_features = context.selector.unchanged & learner.fields
+        label_field = context.config.label.field
+        names: set[Any] = set().union(*rows)
+        names.discard(label_field)
+        if not (learner.fields and names <= learner.fields and names <= context.selector.unchanged):
+            parts = (context.take_apart(row, wall)[:3] for row in rows)
+            return [self._answer(x, label, row_id, now, wall, wall) for x, label, row_id in parts]
         predictions = []
         for x in rows:
-            if x and known_features.issuperset(x):
-                label, odds, unfamiliar = learner.answer(x)
-                confidence = None if label is None else odds[label]
-                prediction = Prediction(label, confidence, odds, unfamiliar, None, learner.version)
-            else:
-                x, label, row_id, _ = context.take_apart(x, wall)
-                prediction = self._answer(x, label, row_id, now, wall, wall)
+            label = x.pop(label_field, None) if label_field else None
+            answer, odds, unfamiliar = learner.answer(x)
+            if not x:
+                answer, odds = None, {}
+            confidence = None if answer is None else odds[answer]
+            prediction = Prediction(answer, confidence, odds, unfamiliar, None, learner.version)
             predictions.append(prediction)
+            if label is not None and (label := class_of(label)) is not None:
+                try:
+                    self.teach(x, label, answer, wall, wall)
+                except Rejected as refusal:
+                    context.refused = refusal.reason
         return predictions
 
     def seed(self, route: Route, rows: list[Row], now: float) -> None:

@@ -199,7 +199,9 @@ class Store:
         try:
             execute("BEGIN IMMEDIATE")
             lessons = sorted(chain.from_iterable(self._lessons.values()))
-            execute_many("INSERT INTO lessons VALUES (?, ?, ?)", lessons)
+            # sqlite3 looks for an adapter for each `bytes`, but binds a bytearray at once.
+            bound = ((number, key, bytearray(sealed)) for number, key, sealed in lessons)
+            execute_many("INSERT INTO lessons VALUES (?, ?, ?)", bound)
             execute_many("REPLACE INTO keys VALUES (?, ?, ?, ?, ?, ?)", self._keys.values())
             self._write_checkpoints()
             for sql, run in groupby(self._statements, itemgetter(0)):
