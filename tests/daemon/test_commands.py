@@ -8,20 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
-from support.daemon import ONE_TOPIC, CommandError, Site, step
+from support.daemon import ONE_TOPIC, CommandError, Site, step, taught
 
-from edge_ht import models
 from edge_ht.cli import main
 from edge_ht.daemon.access import stored_model
 
 KEYED = 'key_field = "device"\n' + ONE_TOPIC
-
-
-def taught(rows, kind=models.DEFAULT_TYPE):
-    model = models.create(kind)
-    for row in rows:
-        model.learn_one({name: row[name] for name in row if name != "y"}, row["y"])
-    return model.to_bytes()
 
 
 def current(site, key=None):

@@ -69,6 +69,8 @@ def test_the_state_directory_is_the_same_for_the_unit_and_its_administrator(tmp_
     assert load_config(path).state_path == tmp_path / "t.state"
     monkeypatch.setattr("edge_ht.daemon.config.SYSTEM_CONFIGS", tmp_path)
     assert load_config(path).state_path == Path("/var/lib/edge-ht/t")
+    path = Site(tmp_path, 'state_dir = "state"' + ONE_TOPIC).path  # read-only under the unit
+    assert load_config(path).state_path == Path("/var/lib/edge-ht/t")
 
 
 filters = st.builds(

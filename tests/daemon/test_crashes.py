@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 from support.broker import PATIENCE, wait_for
-from support.daemon import ONE_TOPIC, step
+from support.daemon import ONE_TOPIC, step, taught
 
-from edge_ht import models
 from edge_ht.daemon.access import stored_model
 from edge_ht.daemon.deliveries import WINDOW, Deliveries, fingerprint
 from edge_ht.daemon.store import Store
@@ -71,13 +70,6 @@ def crash_repeatedly(site, client, rows, crashes, disk=None):
     site.stop()
 
 
-def unbroken(rows):
-    model = models.create(models.DEFAULT_TYPE)
-    for row in rows:
-        model.learn_one({"x": row["x"]}, row["y"])
-    return model.to_bytes()
-
-
 @pytest.mark.parametrize("failure", ["kill", "power cut"])
 def test_every_labelled_row_is_learned_exactly_once(tmp_path, broker, daemon, failure):
     count, crashes = (2000, 5)
@@ -91,7 +83,7 @@ def test_every_labelled_row_is_learned_exactly_once(tmp_path, broker, daemon, fa
     status = site.status()
     print(f"{crashes} crashes, redeliveries recognised: {status['rejected']}")
     assert status["rows_learned"] == count
-    assert stored_model(site.path).to_bytes() == unbroken(rows)
+    assert stored_model(site.path).to_bytes() == taught(rows)
 
 
 def test_it_holds_for_each_key_of_a_fleet_that_does_not_fit_in_memory(broker, daemon):
@@ -103,8 +95,20 @@ def test_it_holds_for_each_key_of_a_fleet_that_does_not_fit_in_memory(broker, da
     crash_repeatedly(site, broker.client(f"{site.predictions}/+"), rows, 3)
     assert site.status()["rows_learned"] == len(rows)
     for key in {row["device"] for row in rows}:
-        own = [row for row in rows if row["device"] == key]
-        assert stored_model(site.path, key).to_bytes() == unbroken(own)
+        own = [{"x": row["x"], "y": row["y"]} for row in rows if row["device"] == key]
+        assert stored_model(site.path, key).to_bytes() == taught(own)
+
+
+def test_with_merged_and_rolling_values_the_model_is_a_replay_of_its_journal(broker, daemon):
+    text = ONE_TOPIC.replace('"in"', '"in"\nmax_age = 600') + '[rows]\ndrop = ["device"]\n'
+    site = daemon(text + '[[rolling]]\nfields = ["x"]\nrows = 5').start()
+    site.stop()
+    rows = [row if n % 7 else {"slow": n, "y": row["y"]} for n, row in enumerate(step(1500))]
+    crash_repeatedly(site, broker.client(site.predictions), rows, 3)
+    journal = site.exported()
+    assert [row["y"] for row in journal] == [row["y"] for row in rows]
+    assert journal[-1].keys() > {"x", "slow", "x.mean_5rows"}
+    assert stored_model(site.path).to_bytes() == taught(journal)
 
 
 def test_the_simulated_power_cut_does_discard_what_was_not_synced(tmp_path, broker, daemon):

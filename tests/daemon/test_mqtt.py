@@ -17,13 +17,6 @@ from support.daemon import ONE_TOPIC, step
 from edge_ht.daemon.access import stored_model
 
 
-def exported(site):
-    path = site.path.with_suffix(".jsonl")
-    site.command("export", path, "--rows")
-    rows = [json.loads(line) for line in path.read_text().splitlines()]
-    return [{name: value for name, value in row.items() if name != "timestamp"} for row in rows]
-
-
 @pytest.mark.parametrize(("protocol", "qos"), [("3.1.1", 0), ("5", 1)])
 def test_it_answers_learns_reports_and_resumes(broker, daemon, protocol, qos):
     site = daemon(ONE_TOPIC + f"[output]\nqos = {qos}", mqtt=f'protocol = "{protocol}"').start()
@@ -68,7 +61,7 @@ def test_odd_payloads_cost_only_themselves(broker, daemon):
     status = site.wait_until(rows_learned=8)
     values = [{"aenergy.total": 134753.219}, {"in": 23}, {"in": 21.5}, {"in": 1}, {"in": None}]
     values += [{"t": None}, {"x": None}, {"x": 1}]
-    assert exported(site) == [{**row, "label": "k"} for row in values]
+    assert site.exported() == [{**row, "label": "k"} for row in values]
     assert status["rejected_by_reason"] == dict.fromkeys(
         ["invalid JSON", "empty payload", "nested too deeply", "not UTF-8", "payload too large"], 3
     )
@@ -89,7 +82,7 @@ def test_a_value_is_missing_once_it_is_too_old(broker, daemon):
     site.restart()
     client.publish("room", {"hum": 41, "y": "k"})
     assert client.wait(site.predictions, 3)[2]["label"] == "k"
-    assert exported(site) == [{"temp": 21, "hum": 40, "y": "k"}, {"hum": 41, "y": "k"}]
+    assert site.exported() == [{"temp": 21, "hum": 40, "y": "k"}, {"hum": 41, "y": "k"}]
 
 
 def test_late_labels_cross_a_restart(broker, daemon):
@@ -122,7 +115,7 @@ def test_retained_messages_seed_values_and_teach_nothing_twice(broker, daemon):
         site.restart()
         status = site.wait_until(rejected=count)
     assert status["rows"] == 1
-    assert exported(site) == [{"co2": 600, "x": 1, "y": "a"}]
+    assert site.exported() == [{"co2": 600, "x": 1, "y": "a"}]
 
 
 @pytest.mark.parametrize("protocol", ["3.1.1", "5"])

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from support.broker import PATIENCE, wait_for
 
+from edge_ht import models
 from edge_ht.cli import main
 from edge_ht.daemon.compatibility import check_against_store
 from edge_ht.daemon.config import load_config
@@ -32,6 +33,14 @@ def step(count, start=0, **more):
     """Rows whose label says whether x is at least one half."""
     values = (37 * i % 100 / 100 for i in range(start, start + count))
     return [{"x": x, "y": "hi" if x >= 0.5 else "lo", **more} for x in values]
+
+
+def taught(rows, kind=models.DEFAULT_TYPE):
+    """The bytes of a model that learned these rows in one unbroken run."""
+    model = models.create(kind)
+    for row in rows:
+        model.learn_one({name: row[name] for name in row if name != "y"}, row["y"])
+    return model.to_bytes()
 
 
 class CommandError(Exception):
@@ -66,6 +75,13 @@ class Site:
 
     def status(self, *words):
         return self.report("status", *words)
+
+    def exported(self):
+        """The labelled rows, without their times."""
+        path = self.path.with_suffix(".jsonl")
+        self.command("export", path, "--rows")
+        rows = map(json.loads, path.read_text().splitlines())
+        return [{name: row[name] for name in row if name != "timestamp"} for row in rows]
 
 
 class Process(Site):
