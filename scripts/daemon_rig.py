@@ -20,20 +20,24 @@ from edge_ht.bench.report import markdown_table
 
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.broker import Broker, wait_for  # noqa: E402
-from support.daemon import ONE_TOPIC, Offline, Process  # noqa: E402
+from support.broker import Broker, wait_for
+from support.daemon import ONE_TOPIC, Offline, Process, taught
 
 __all__ = [
     "ONE_TOPIC",
     "Broker",
     "Offline",
     "Process",
+    "Table",
     "Wire",
     "cpu_seconds",
     "prepare",
     "report",
     "sensor_rows",
+    "taught",
 ]
+
+Table = list[list[str]]
 
 
 def prepare() -> None:
@@ -42,9 +46,11 @@ def prepare() -> None:
     compileall.compile_dir(ROOT / "edge_ht", quiet=1)
 
 
-def report(page: str, name: str, table: list[list[str]], remark: str, write: bool) -> None:
+def report(page: str, name: str, table: Table, remark: str, write: bool) -> None:
     """Print a table with its remark and this machine's name, and put it in the manual."""
-    machine = f"Measured on {cpu_name()} ({platform.machine()}), Python {platform.python_version()}."
+    machine = (
+        f"Measured on {cpu_name()} ({platform.machine()}), Python {platform.python_version()}."
+    )
     text = f"{markdown_table(table)}\n\n{textwrap.fill(f'{remark} {machine}'.strip(), 120)}"
     print(text)
     if write:
