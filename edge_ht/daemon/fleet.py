@@ -28,7 +28,7 @@ _SLICE_BYTES = 250
 
 _REPLAYED_ROWS = 32
 """A model that leaves memory is written only if replaying its journal would cost more."""
-_LEAST_JOURNAL_BYTES = 1 << 18
+_LEAST_JOURNAL_BYTES = 1 << 19
 
 
 class Member(Struct):
@@ -194,10 +194,10 @@ class Fleet:
             self.save_key(key)
 
     def checkpoint_long_journals(self) -> None:
-        """A checkpoint for each two models' worth of lessons adds at most half to the writes."""
+        """A checkpoint for each four models' worth of lessons adds at most a quarter to the writes."""
         for learner in self.taught.values():
             behind = learner.bytes_behind
-            if behind > _LEAST_JOURNAL_BYTES and behind > 2 * learner.nbytes:
+            if behind > _LEAST_JOURNAL_BYTES and behind > 4 * learner.nbytes:
                 learner.checkpoint()
         self.taught.clear()
 
