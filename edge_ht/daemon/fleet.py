@@ -194,7 +194,7 @@ class Fleet:
             self.save_key(key)
 
     def checkpoint_long_journals(self) -> None:
-        """A checkpoint for each four models' worth of lessons adds at most a quarter to the writes."""
+        """One for each four models' worth of lessons adds at most a quarter to the writes."""
         for learner in self.taught.values():
             behind = learner.bytes_behind
             if behind > _LEAST_JOURNAL_BYTES and behind > 4 * learner.nbytes:
