@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from edge_ht.errors import InputError, LimitError
 from edge_ht.files.options import MAX_LINE_BYTES
 
-_PLAIN = rb'[^{}"]*'
-_TO_BRACE = re.compile(rb'%s(?:"[^"\\\r\n]*(?:\\.[^"\\\r\n]*)*"%s)*([{}])' % (_PLAIN, _PLAIN))
+# Its repeats are bounded, since `re` keeps a record of each.
+_TO_BRACE = re.compile(rb'[^{}"]*(?:"[^"\r\n]*"[^{}"]*){0,100}([{}]?)')
+_DEEPEST = 100
 _BETWEEN = re.compile(rb"[\s\[\],]*")
-_REST_OF_LINE = re.compile(rb"([^\r\n]*)[\r\n]")
+_LINE_END = re.compile(rb"[\r\n]")
 
 
 def is_document(start: bytes) -> bool:
@@ -22,36 +24,44 @@ def _joined(lines: bytes) -> bytes:
 
 
 def _object_end(text: bytes, at: int) -> int | None:
+    """`text` has no escaped quotes."""
     depth = 0
-    while brace := _TO_BRACE.match(text, at):
-        at = brace.end()
-        depth += 1 if brace[1] == b"{" else -1
+    while (step := _TO_BRACE.match(text, at)) and step.end() > at and depth < _DEEPEST:
+        at = step.end()
+        depth += (step[1] == b"{") - (step[1] == b"}")
         if not depth:
             return at
     return None
 
 
-def object_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Each outermost object on a line. Anything else is passed on, for the reader to judge."""
-    text = b""
+def _whole_items(text: bytes) -> tuple[list[bytes], bytes]:
+    """Each object, and each line of anything else, for the reader to judge; then what is left."""
+    unescaped = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    items, at = [], 0
+    while gap := _BETWEEN.match(text, at):
+        at = gap.end()
+        if text.startswith(b"{", at):
+            end = _object_end(unescaped, at)
+        else:
+            end = line_end.start() if (line_end := _LINE_END.search(text, at)) else None
+        if end is None:
+            break
+        items.append(_joined(text[at:end]))
+        at = end
+    return items, text[at:]
+
+
+def object_lines(file: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    rest, count = b"", 0
     for chunk in chunks:
-        text += chunk
-        lines, at = [], 0
-        while gap := _BETWEEN.match(text, at):
-            at = gap.end()
-            if text.startswith(b"{", at):
-                if (end := _object_end(text, at)) is None:
-                    break
-            elif other := _REST_OF_LINE.match(text, at):
-                end = other.end(1)
-            else:
-                break
-            lines.append(_joined(text[at:end]))
-            at = end
-        text = text[at:]
-        yield b"\n".join([*lines, b""])
-        if len(text) > 2 * MAX_LINE_BYTES:
-            break  # the reader refuses a line this long
-    # An object that is never closed is either the last, cut short, or hides the rest.
-    is_last = not text.rstrip().endswith((b"]", b"}"))
-    yield _joined(text) + (b"" if is_last else b"\n")
+        items, rest = _whole_items(rest + chunk)
+        count += len(items)
+        yield b"\n".join([*items, b""])
+        if len(rest) > MAX_LINE_BYTES:
+            raise LimitError(
+                f"{file}, object {count + 1}: a row may hold {MAX_LINE_BYTES >> 20} MiB; "
+                "is a brace or a quote left open?"
+            )
+    if rest.rstrip().endswith((b"]", b"}")):
+        raise InputError(f"{file}, object {count + 1}: a brace or a quote is never closed")
+    yield _joined(rest)  # with no line end: the file was cut short

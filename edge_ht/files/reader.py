@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from edge_ht.errors import InputError
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 Row = dict[str, float | str | None]
 
 _FIRST_TEXT = re.compile(rb"^[ \t]*(?!%|#|//|```)(\S.{0,15})", re.MULTILINE)
-_JSON_START = re.compile(rb"\{|\[\s*(\{|$)")
+_JSON_START = re.compile(rb"\{|\[\s*([{\[]|$)")
 
 
 class Reader:
@@ -140,7 +141,7 @@ def _open_format(source: Source, options: ReadOptions) -> tuple[str, "Delimited 
         from edge_ht.files.json_lines import JsonLines
 
         if first and is_document(first.string[first.start() :]):
-            source.rewrite(object_lines, "object")
+            source.rewrite(partial(object_lines, source.name), "object")
         return "jsonl", JsonLines(source, options)
     return "csv", Delimited(source, read_csv_head(source, options), options)
 

@@ -13,9 +13,11 @@ from edge_ht.files.spreadsheet import FORMULA_STARTS, spreadsheet_text
 ADDED = ("prediction", "confidence")
 STEPS = 1000  # confidences are given in thousandths
 
-# A cell that starts like a formula, and is not simply a negative number.
+_UNTRIMMED_BLANKS = r"\t-\r\x1c\x1d\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+# A cell that may start like a formula, and is not simply a negative number.
 _SUSPECT = re.compile(
-    rf"[{FORMULA_STARTS}](?<![^\x1e\x1f].)(?![0-9.]+[\x1e\x1f])[^\x1e\x1f]*", re.DOTALL
+    rf"[{FORMULA_STARTS}{_UNTRIMMED_BLANKS}](?<![^\x1e\x1f].)(?![0-9.]+[\x1e\x1f])[^\x1e\x1f]*",
+    re.DOTALL,
 )
 
 
@@ -32,10 +34,10 @@ class CsvWriter:
         self, written: Any, labels: Sequence[str], codes: list[int], confidences: list[int]
     ) -> None:
         separator, shares = self._separator, self._confidences
-        if any(mark in written for mark in (separator, '"', "\n", "\r")):
-            lines = [self._line(row) for row in split_rows(written)]
+        safe = _SUSPECT.sub(lambda cell: spreadsheet_text(cell[0]), written)
+        if any(mark in safe for mark in (separator, '"', "\n", "\r")):
+            lines = [line[:-2] for line in map(self._format_row, split_rows(safe))]
         else:
-            safe = _SUSPECT.sub(lambda cell: spreadsheet_text(cell[0]), written)
             lines = safe.replace(CELL_MARK, separator).split(ROW_MARK)[:-1]
         cells = [f"{separator}{self._line([label])}{separator}" for label in labels]
         rows = zip(lines, codes, confidences, strict=True)

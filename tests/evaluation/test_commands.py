@@ -294,3 +294,11 @@ def test_a_kernel_that_the_cpu_lacks_is_one_line():
     environment = {**os.environ, "EDGE_HT_SIMD": "mmx"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.stderr.startswith("edge-ht: EDGE_HT_SIMD: this CPU has no 'mmx' kernel")
+
+
+@pytest.mark.parametrize("blank", ["\t", "\n", "\N{NO-BREAK SPACE}"])
+def test_predict_disarms_a_formula_behind_a_blank(cli, tmp_path, blank):
+    cli("eval room.csv --save room.eht")
+    (tmp_path / "new.tsv").write_text(f'co2\tnote\n500\t"{blank}=1+1"\n600\tfine\n', "utf-8")
+    rows = csv.DictReader(io.StringIO(cli("predict room.eht new.tsv")), delimiter="\t")
+    assert [row["note"] for row in rows] == [f"'{blank}=1+1", "fine"]

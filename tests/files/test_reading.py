@@ -58,15 +58,20 @@ def test_a_nameless_clock_is_left_out(file):
         ("x,y\n" + "".join(f"1,c{i}\n" for i in range(300)), {}, "over 256 different values"),
         ('{"x": 1, "y": "a"}\n{"x": \n{"x": 2}\n', {}, "line 2: invalid JSON.*--bad-rows skip"),
         ('[\n{"x": 1,\n"y": "a"},\n{"x": ,\n"y": "a"}\n]', {}, "object 2: invalid JSON"),
-        ('[\n{"x": 1, "y": "a"},\n{"x": "1, "y": 2},\n{"x": 1, "y": "a"}]\n', {}, "object 2: inv"),
+        (
+            '[\n{"x": 1, "y": "a"},\n{"x": "1, "y": 2},\n{"x": 1, "y": "a"}]\n',
+            {},
+            "object 2: a brace or a quote is never",
+        ),
         ('{\n"rows": [{"x": 1, "y": "a"}, {"x": 2, "y": "b"}]}', {}, "one JSON object.*'rows'"),
+        ('[[1, 2, "a"], [1, 3, "b"]]\n', {}, "line 1: not a JSON object"),
         ("@relation r\n@attribute x relational\n", {}, "line 2: .* relational are not supported"),
         ("@relation r\n@attribute x real\n", {}, "no @data section"),
         ("@relation r\n@attribute y {a}\n@data\n{1 a}\n", {}, "line 4: a sparse row"),
         (gzip.compress(ROWS.encode())[:-12], {}, "damaged or cut short"),
         (b"PK\x03\x04", {}, "save it as CSV"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_refusals_name_the_cause(file, content, options, message):
     with pytest.raises(InputError, match=message):
@@ -183,8 +188,9 @@ os._exit(0)
         ('x,y\n1,a\n2,b\n3,"', "text\n", "line 4: a row may hold 8 MiB; is a quote left open?"),
         ("", "1," * 70_000 + "1\n", "60,000 columns"),
         ("@relation r\n", "@attribute a real\n", "60,000 columns"),
+        ('[\n{"x": 1,\n', '"y":"a",', "object 1: a row may hold 8 MiB"),
     ],
-    ids=["line", "quote", "columns", "attributes"],
+    ids=["line", "quote", "columns", "attributes", "object"],
 )
 def test_endless_input_is_refused_under_a_memory_cap(head, piece, message):
     script = ENDLESS.replace("10_000", "1") if len(piece) > 100 else ENDLESS
