@@ -4,7 +4,7 @@
 
 #include "kernel.h"
 
-enum { STREAM_BYTES = 448 };
+enum { STREAM_BYTES = 512 };
 _Static_assert(sizeof(stream) <= STREAM_BYTES, "undercharged");
 
 #define MOST_COEFFICIENT 1e12f
@@ -32,7 +32,7 @@ static void archive_class(class_state *state, const shape *form, const schema *k
                           archive *file) {
     const float most = MOST_COEFFICIENT;
     archive_floats(file, &state->own[in_leaf ? LEAF_LINEAR : STREAM_LINEAR], 1, -most, most);
-    archive_floats(file, &state->own[in_leaf ? LEAF_COUNTS : STREAM_LABELS], in_leaf ? 2 : 1, 0, 2);
+    if (in_leaf) archive_floats(file, &state->own[LEAF_COUNTS], 1, 0, 2);
     archive_floats(file, weights_of(state), form->n_numbers, -most, most);
     archive_floats(file, weights_of(state) + form->groups * LANES, known->n_categories, -most,
                    most);
@@ -71,10 +71,9 @@ static void bequeath(leaf *heir, const leaf *first, const leaf *second, const te
                       second ? 0.5f : 1);
             sketches_copy(rows, given, rows.capacity - reserved, question ? &as_bytes : NULL,
                           right);
-            for (int lane = LEAF_COUNTS; question && given.ring->count && lane <= LEAF_LABELS;
-                 lane++)
-                state->own[lane] =
-                    MAX(state->own[lane] * rows.ring->count / given.ring->count, LEAST_SHARE);
+            float *share = &state->own[LEAF_COUNTS];
+            if (question && given.ring->count)
+                *share = MAX(*share * rows.ring->count / given.ring->count, LEAST_SHARE);
         }
         if (from_second) {
             add_class(state, &heir->shape, &annex_of(second, in_second)->state, &second->shape,
@@ -114,7 +113,8 @@ static uint64_t sketches_bytes(const shape *form) {
 }
 
 static uint64_t classes_bytes(const shape *form, uint32_t n_classes) {
-    return n_classes * (sizeof(class_state) + (uint64_t)linear_width(form) * sizeof(float));
+    return STATES_PER_CLASS * n_classes *
+           (sizeof(class_state) + (uint64_t)linear_width(form) * sizeof(float));
 }
 
 static uint64_t state_bytes(const eht_config *config, const schema *most) {
@@ -148,40 +148,35 @@ static void reshape(eht_model *model, const schema *old) {
         sketches_copy(stream_sketches(self), stream_sketches(&before), STREAM_SKETCHES, NULL,
                       false);
         self->ring.next = next;
-        for (uint32_t label = 0; label < old->n_classes; label++)
-            add_class(stream_class(self->classes, linear_width(&form), label), &form,
-                      stream_class(before.classes, linear_width(&before.shape), label),
-                      &before.shape, 1);
+        for (uint32_t i = 0; i < STATES_PER_CLASS * old->n_classes; i++)
+            add_class(stream_state(self->classes, linear_width(&form), i), &form,
+                      stream_state(before.classes, linear_width(&before.shape), i), &before.shape,
+                      1);
     }
     heap_release(&model->memory, before.sketches);
     heap_release(&model->memory, before.classes);
     heap_release(&model->memory, before.bayes);
 }
 
-/* A far row starts without the predictors that lean on the latest labels, and with less trust in
- * all. Far rows are rare while labels flow, so these first weights matter. */
-static const float FIRST_BLEND[2][LANES] = {
-    {[LEAF_LINEAR] = 0.2f,
-     [LEAF_ROWS] = 0.8f,
-     [STREAM_LINEAR] = 0.2f,
-     [STREAM_ROWS] = 0.2f,
-     [STREAM_BAYES] = 0.2f,
-     [LEAF_COUNTS] = 0.1f},
-    {[LEAF_LINEAR] = 0.2f,
-     [LEAF_ROWS] = 0.8f,
-     [STREAM_LINEAR] = 0.4f,
-     [STREAM_BAYES] = 0.3f,
-     [LEAF_COUNTS] = 0.1f},
-};
-#define TRUST_LOST_PER_BAND 0.15f
+/* Far rows are rare while labels flow, so their first weights matter. */
+static float first_weight(int band, int lane) {
+    /* clang-format off */
+    static const float
+        near[LANES] = {0.2f,  0.8f,  0.2f, 0.2f, 0.1f, 0,    0.2f},
+        far[LANES] =  {0.25f, 0.65f, 0.4f, 0,    0.1f, 0.3f, 0.3f},
+        run[LANES] =  {0.05f, 0.6f,  0,    0.1f, 0,    0,    0.6f};
+    /* clang-format on */
+    const float trust_lost_per_band = 0.15f;
+    if (band == RUN_BAND) return run[lane];
+    return band == NEAR_BAND ? near[lane] : far[lane] * (1 - band * trust_lost_per_band);
+}
 
 static void start(eht_model *model) {
     stream *self = model->state = heap_take(&model->memory, STREAM_BYTES);
     if (!self) return;
-    for (int band = 0; band < DISTANCE_BANDS; band++) {
+    for (int band = 0; band < BANDS; band++) {
         for (int lane = 0; lane < LANES; lane++) {
-            self->blend[band][lane] =
-                USES(lane) * FIRST_BLEND[band > 0][lane] * (1 - band * TRUST_LOST_PER_BAND);
+            self->blend[band][lane] = USES(lane) * first_weight(band, lane);
             self->mean_square[band][lane] = 1;
         }
     }
@@ -206,9 +201,9 @@ static void rescale(eht_model *model, const rescaling *changes, uint32_t count) 
         active_kernel->rescale_bytes(change, table);
         leaf_rescale(self->bayes, change);
         sketches_translate(stream_sketches(self), change->lane, table);
-        for (uint32_t label = 0; label < model->encoder.schema.n_classes; label++)
-            rescale_class(stream_class(self->classes, linear_width(&self->shape), label),
-                          STREAM_LINEAR, change);
+        for (uint32_t i = 0; i < STATES_PER_CLASS * model->encoder.schema.n_classes; i++)
+            rescale_class(stream_state(self->classes, linear_width(&self->shape), i), STREAM_LINEAR,
+                          change);
         for (uint32_t i = 0; i < model->trees->n_leaves; i++) {
             const leaf *changed = model->trees->leaves[i].leaf;
             for (uint32_t k = 0; k < changed->n_classes; k++) {
@@ -226,7 +221,7 @@ static void archive_stream(eht_model *model, archive *file) {
     if (file->loading) reshape(model, &(schema){0});
     if (model->memory.failed) return;
     archive_section(file, "BLND");
-    for (int band = 0; band < DISTANCE_BANDS; band++) {
+    for (int band = 0; band < BANDS; band++) {
         archive_floats(file, self->blend[band], LANES, 0, 1e6f);
         archive_floats(file, self->mean_square[band], LANES, 0, 1e6f);
     }
@@ -239,12 +234,16 @@ static void archive_stream(eht_model *model, archive *file) {
     archive_floats(file, &self->latest_error, 1, 0, 2);
     archive_u32(file, &self->until_verdict, UINT32_MAX);
     archive_floats(file, &self->rows, 1, 0, MOST_COEFFICIENT);
+    archive_floats(file, &self->runs.length, 1, 0, MOST_COEFFICIENT);
+    archive_floats(file, &self->runs.brevity, 1, 0, 2);
+    archive_floats(file, &self->runs.step, 1, 0, MOST_COEFFICIENT);
+    archive_floats(file, &self->runs.stride, 1, 0, MOST_COEFFICIENT);
     sketches_archive(stream_sketches(self), file);
     for (uint32_t label = 0; label < known->n_classes; label++)
         leaf_archive_entry(self->bayes, leaf_entry(self->bayes, label), known, file);
     leaf_refresh(self->bayes, &stream_bayes);
-    for (uint32_t label = 0; label < known->n_classes; label++)
-        archive_class(stream_class(self->classes, linear_width(&self->shape), label), &self->shape,
+    for (uint32_t i = 0; i < STATES_PER_CLASS * known->n_classes; i++)
+        archive_class(stream_state(self->classes, linear_width(&self->shape), i), &self->shape,
                       known, false, file);
 }
 

@@ -1,4 +1,4 @@
-/* CompactGAHT: GAHT whose leaves blend eight cheap predictors. This file lays out what they keep;
+/* CompactGAHT: GAHT whose leaves blend seven cheap predictors. This file lays out what they keep;
  * kernel/blend.h predicts and learns with it. */
 #ifndef EHT_COMPACT_H
 #define EHT_COMPACT_H
@@ -8,15 +8,14 @@
 
 /* A class's scores fill one vector, a lane for each predictor. */
 enum {
-    LEAF_LINEAR,            /* softmax regression in the leaf, inherited by its children */
-    LEAF_ROWS,              /* nearness to the class's latest rows in the leaf */
-    STREAM_LINEAR,          /* one softmax regression for the whole stream */
-    STREAM_ROWS,            /* nearness to the stream's latest rows */
-    LEAF_COUNTS,            /* the class's share of the leaf's rows */
-    LEAF_LABELS,            /* the same, of its last few rows */
-    STREAM_LABELS,          /* the same, of the stream's last few rows */
-    STREAM_BAYES,           /* naive Bayes for the whole stream, asked about far and early rows */
-    BLENDED = STREAM_BAYES, /* where scores have become odds, this lane holds the blend's */
+    LEAF_LINEAR,    /* softmax regression in the leaf, inherited by its children */
+    LEAF_ROWS,      /* nearness to the class's remembered rows in the leaf */
+    STREAM_LINEAR,  /* one softmax regression for the whole stream */
+    STREAM_ROWS,    /* nearness to the stream's latest rows */
+    LEAF_COUNTS,    /* the class's share of the leaf's recent rows */
+    LASTING_LINEAR, /* the long-run mean of the stream's regression */
+    STREAM_BAYES,   /* naive Bayes for the whole stream */
+    BLENDED,        /* where scores have become odds, this lane holds the blend's */
 };
 
 /* Building with a predictor's bit set here leaves it out, which shows what it is worth. */
@@ -25,7 +24,13 @@ enum {
 #endif
 #define USES(predictor) (!(EHT_WITHOUT >> (predictor)&1))
 
-enum { STREAM_SKETCHES = 16, DISTANCE_BANDS = 4, LEAF_SKETCH_BYTES = 1024, LEAST_SKETCHES = 32 };
+enum { STREAM_SKETCHES = 16, LEAF_SKETCH_BYTES = 1024, LEAST_SKETCHES = 32 };
+
+/* A row's band chooses its blend. The first four say how far it lies from the stream's latest rows,
+ * compared with what is usual, so late or stopped labels are noticed without a clock. Where labels
+ * come in long runs, every blend learns to repeat the run's label; so rows that the run says
+ * nothing about get a fifth, which is barred from the predictors that favour what came last. */
+enum { NEAR_BAND, FAR_BAND = 2, FARTHEST_BAND, RUN_BAND, BANDS };
 
 /* A linear model has a weight for each lane, then for each category. */
 INLINE uint32_t linear_width(const shape *form) {
@@ -34,7 +39,7 @@ INLINE uint32_t linear_width(const shape *form) {
 
 /* What a class has in a leaf's annex or in the stream's state. Its linear weights follow. */
 typedef struct {
-    float own[LANES]; /* the linear model's bias and the shares, in their predictors' lanes */
+    float own[LANES]; /* the linear model's bias and a leaf's share, in their predictors' lanes */
 } class_state;
 
 /* An entry's annex: this, the linear weights, then the sketches. */
@@ -73,9 +78,7 @@ INLINE sketches sketches_of(const leaf *self, uint32_t k) {
 
 /* What the model keeps about the stream as a whole. */
 typedef struct {
-    /* A row's band says how far it lies from the stream's latest rows, compared with what is
-     * usual. Each band has its own blend, so late or stopped labels are noticed without a clock. */
-    float blend[DISTANCE_BANDS][LANES], mean_square[DISTANCE_BANDS][LANES];
+    float blend[BANDS][LANES], mean_square[BANDS][LANES];
     float labels[STREAM_SKETCHES]; /* -1 until filled */
     struct {
         float log_distance;        /* to the nearest of the stream's latest rows */
@@ -85,17 +88,33 @@ typedef struct {
     float latest_error;     /* over fewer rows than the usual one */
     uint32_t until_verdict; /* rows, while the tree is in doubt */
     float rows;             /* learned, up to a limit */
+    struct {
+        float length;  /* of the present run of one label */
+        float brevity; /* the running mean of 1 / length, over past runs */
+        float step,
+            stride; /* usual distances, within a run, to the last row and to the 16th last */
+    } runs;
     ring ring;
     shape shape;
     leaf *bayes; /* sees every row, and has every class, by label */
     uint8_t *sketches;
-    float *classes; /* for each, a class_state and its weights */
+    float *classes; /* for each, a class_state and its weights; then their long-run means */
 } stream;
 
 extern const predictor stream_bayes;
 
+enum { STATES_PER_CLASS = 2 };
+
+INLINE class_state *stream_state(float *classes, uint32_t width, size_t index) {
+    return (class_state *)(classes + index * (LANES + width));
+}
+
 INLINE class_state *stream_class(float *classes, uint32_t width, size_t label) {
-    return (class_state *)(classes + label * (LANES + width));
+    return stream_state(classes, width, STATES_PER_CLASS * label);
+}
+
+INLINE class_state *lasting_class(float *classes, uint32_t width, size_t label) {
+    return stream_state(classes, width, STATES_PER_CLASS * label + 1);
 }
 
 INLINE sketches stream_sketches(stream *self) {

@@ -59,18 +59,25 @@ void sketches_copy(sketches into, sketches from, uint32_t most, const sketch_tes
                 old->n_nominals;
     uint32_t count = from.ring->count, next = from.ring->next, n_chosen = 0;
     size_t old_chunks = sketch_chunks(old), chunks = sketch_chunks(new);
+    /* Copies of the test and the ring stay in registers, which a store of bytes cannot alias. */
+    const sketch_test asked = question ? *question : (sketch_test){0};
+    ring *kept = into.ring, filling = *kept;
+    into.ring = &filling;
     const uint8_t *chosen[MOST_SKETCHES + 1];
     for (uint32_t age = MIN(count, most); age; age--) {
-        chosen[n_chosen] =
+        const uint8_t *row = chosen[n_chosen] =
             sketch_at(from.bytes, old_chunks, next >= age ? next - age : next + count - age);
-        n_chosen += !question || goes_right(chosen[n_chosen], *question) == right;
+        n_chosen += !question | (goes_right(row, asked) == right);
     }
-    for (uint32_t i = 0; i < n_chosen; i++) {
+    for (uint32_t i = 0; same && chunks == 1 && i < n_chosen; i++)
+        memcpy(sketches_push(into, 1), chosen[i], CHUNK);
+    for (uint32_t i = 0; !(same && chunks == 1) && i < n_chosen; i++) {
         uint8_t *to = sketches_push(into, chunks);
         if (!same) convert(to, new, chosen[i], old);
         for (size_t at = 0; same && at < chunks * BLOCK_CHUNK; at += BLOCK_CHUNK)
             memcpy(to + at, chosen[i] + at, CHUNK);
     }
+    *kept = filling;
 }
 
 void sketches_translate(sketches self, uint32_t lane, const uint8_t table[256]) {

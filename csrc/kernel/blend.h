@@ -5,17 +5,17 @@
 #define ABSENT_SCORE -1e4f
 #define NO_DISTANCE 1e9f
 
-#define YOUNG_ROWS 2048        /* until then, naive Bayes is asked about every row */
-#define INPUT_RANGE 4.5f       /* of the linear models' squashed inputs */
+#define YOUNG_ROWS 2048        /* until then, the lasting predictors are asked about every row */
+#define INPUT_RANGE 3.0f       /* of the linear models' squashed inputs */
 #define SPIKE_REACH 16.0f      /* deviations; see observe_group() */
 #define DEVIATION (127 / KNEE) /* as a distance between sketches */
 #define WINNING_ODDS 0.999f    /* the answer has odds of 1, less the error of v_exp2() */
 
 /* How far below its best class a predictor can put another, so that none has a veto. */
 #define SCORE_FLOORS                                                                               \
-    LANE_CONSTANTS([LEAF_LINEAR] = -7, [LEAF_ROWS] = -12, [STREAM_LINEAR] = -10,                   \
-                   [STREAM_ROWS] = -6, [LEAF_COUNTS] = -7, [LEAF_LABELS] = -5,                     \
-                   [STREAM_LABELS] = -5, [STREAM_BAYES] = -10)
+    LANE_CONSTANTS([LEAF_LINEAR] = -7, [LEAF_ROWS] = -12, [STREAM_LINEAR] = -13,                   \
+                   [STREAM_ROWS] = -6, [LEAF_COUNTS] = -7, [LASTING_LINEAR] = -5,                  \
+                   [STREAM_BAYES] = -9)
 
 INLINE vmask linear_lanes(void) {
     return v_less(v_zero(), LANE_CONSTANTS([LEAF_LINEAR] = 1, [STREAM_LINEAR] = 1));
@@ -105,7 +105,7 @@ INLINE blender blender_for(const eht_model *model) {
     const shape *form = &whole->shape;
     uint32_t n_bytes = MIN(form->n_numbers, form->gaussian * LANES) + form->groups -
                        form->gaussian + form->n_nominals;
-    float softening = 3 + 0.5f * n_bytes, far = softening / (softening + 30 + 20.0f * n_bytes);
+    float softening = 3.5f + 0.5f * n_bytes, far = softening / (softening + 30 + 17.0f * n_bytes);
     return (blender){
         whole,     model->encoder.schema.n_classes, linear_width(form), leaf_capacity(form),
         softening, (far * far) * (far * far)};
@@ -115,7 +115,8 @@ typedef struct {
     uint32_t taught, band; /* the leaf's entry for the row's label; n_classes if there is none */
     float log_distance;    /* to the nearest of the stream's latest rows */
     vf nearest;            /* its least lane is the distance to the nearest row in the leaf */
-    vf inverse_total;      /* of `odds` */
+    float distances[STREAM_SKETCHES]; /* to each of those latest rows */
+    vf inverse_total;                 /* of `odds` */
     /* By class. Scores are relative to the best class and floored; odds are 2^score, unfloored. */
     float scores[EHT_MAX_CLASSES][LANES], odds[EHT_MAX_CLASSES][LANES];
 } opinion;
@@ -156,14 +157,33 @@ INLINE void consult_leaf(const blender *with, shape form, const leaf *reached, p
     view->nearest = nearest;
 }
 
-/* The linear models favour the classes taught last. This does not, so it steadies the answers
- * that the latest labels say nothing about. */
-static void consult_bayes(const blender *with, const float *row, const choices *chosen,
-                          opinion *view) {
+/* The other predictors favour the classes taught last. These two do not, so they steady the
+ * answers that the latest labels say nothing about. Near rows do without them, to save time. */
+INLINE bool asks_lasting(const stream *whole, const opinion *view) {
+    return view->band != NEAR_BAND || whole->rows < YOUNG_ROWS;
+}
+
+static void consult_lasting(const blender *with, prepared in, opinion *view) {
     const leaf *all = with->whole->bayes;
-    for (uint32_t c = 0; c < with->n_classes; c++)
-        view->scores[c][STREAM_BAYES] =
-            v_sum(likelihood(all->shape, leaf_entry(all, c), row, chosen)) / 2;
+    for (uint32_t c = 0; c < with->n_classes; c++) {
+        const class_state *state = lasting_class(with->whole->classes, with->width, c);
+        if (USES(LASTING_LINEAR))
+            view->scores[c][LASTING_LINEAR] =
+                v_sum(linear_terms(all->shape, weights_of(state), in)) + state->own[STREAM_LINEAR];
+        if (USES(STREAM_BAYES))
+            view->scores[c][STREAM_BAYES] =
+                v_sum(likelihood(all->shape, leaf_entry(all, c), in.row, in.chosen)) / 2;
+    }
+}
+
+/* `excess` is how much farther than usual the latest rows lie, in bits. */
+INLINE uint32_t band_for(const stream *whole, float excess) {
+    const float long_run = 25, scattered = 0.65f;
+    uint32_t band = (excess > 0.75f) + (excess > 1.5f) + (excess > 2.5f);
+    if (whole->runs.brevity >= 1 / long_run || band == FARTHEST_BAND) return band;
+    /* If a run's rows are scattered, and not a trail, a row from any other time looks like them. */
+    bool no_trail = whole->runs.step > scattered * whole->runs.stride;
+    return no_trail || band == FAR_BAND ? RUN_BAND : band;
 }
 
 INLINE void consult(const blender *with, shape form, const leaf *reached, prepared in,
@@ -178,15 +198,15 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
         labels[b] = v_load(whole->labels + b * LANES);
         nearest = v_min(v_select(v_less(labels[b], v_zero()), nearest, distances), nearest);
         near[b] = nearness(with, distances);
+        v_store(view->distances + b * LANES, distances);
     }
     view->log_distance = rough_log2(v_least(nearest) + with->softening);
-    float excess = view->log_distance - whole->usual.log_distance;
-    view->band = (excess > 0.7f) + (excess > 1.2f) + (excess > 1.8f);
+    view->band = band_for(whole, view->log_distance - whole->usual.log_distance);
     consult_leaf(with, form, reached, in, label, view);
 
-    if (USES(STREAM_BAYES) && (view->band || whole->rows < YOUNG_ROWS))
-        consult_bayes(with, in.row, in.chosen, view);
-    vmask in_bits = v_either(linear_lanes(), v_equal(v_indexes(), v_set(STREAM_BAYES)));
+    if (asks_lasting(whole, view)) consult_lasting(with, in, view);
+    vmask in_bits =
+        v_equal(v_zero(), LANE_CONSTANTS([LEAF_ROWS] = 1, [STREAM_ROWS] = 1, [LEAF_COUNTS] = 1));
     vf background =
         v_mul(LANE_CONSTANTS([LEAF_ROWS] = 1, [STREAM_ROWS] = 1), v_set(with->background));
     vf top = v_set(-INFINITY), class = v_zero();
@@ -315,6 +335,9 @@ static void explain_blend(const eht_model *model, const leaf *reached, const flo
         float sign = side ? -1 : 1;
         add_linear_evidence(form, stream_class(with.whole->classes, with.width, pair[side]), in,
                             sign * blend[STREAM_LINEAR], reasons->features);
+        if (asks_lasting(with.whole, &view))
+            add_linear_evidence(form, lasting_class(with.whole->classes, with.width, pair[side]),
+                                in, sign * blend[LASTING_LINEAR], reasons->features);
         for (uint32_t k = 0; both_in_leaf && k < reached->n_classes; k++) {
             if (leaf_entry(reached, k)->label != pair[side]) continue;
             add_linear_evidence(form, &annex_of(reached, k)->state, in, sign * blend[LEAF_LINEAR],

@@ -14,8 +14,8 @@ INLINE void remember(shape form, sketches into, prepared in) {
         memcpy(to + chunk * BLOCK_CHUNK, in.sketch + chunk * CHUNK, CHUNK);
 }
 
-/* One step of gradient descent for the bias, and of decay for the shares. Returns the step for the
- * linear model in `lane`. */
+/* One step of gradient descent for the bias, and of decay for a leaf's share. Returns the step for
+ * the linear model in `lane`. */
 INLINE float nudge_class(class_state *state, const opinion *view, uint32_t c, bool taught, vf rates,
                          uint32_t lane) {
     static const float targets[] = {LEAST_SHARE, 1};
@@ -47,6 +47,17 @@ INLINE float track_usual(stream *whole, const opinion *view, float weight) {
     return CLAMP(weight / whole->usual.weight, 0x1p-10f, 4);
 }
 
+INLINE void track_runs(stream *whole, const opinion *view, uint32_t label) {
+    size_t oldest = whole->ring.next, latest = (oldest - 1) % STREAM_SKETCHES;
+    float length = whole->runs.length;
+    bool ended = (whole->labels[latest] != (float)label) & (length > 0);
+    whole->runs.brevity += (1 / MAX(length, 1) - whole->runs.brevity) * 0.25f * ended;
+    whole->runs.length = length * !ended + 1;
+    if (whole->runs.length <= STREAM_SKETCHES) return;
+    whole->runs.step += (view->distances[latest] + LEAST_SHARE - whole->runs.step) * 0x1p-7f;
+    whole->runs.stride += (view->distances[oldest] + LEAST_SHARE - whole->runs.stride) * 0x1p-7f;
+}
+
 /* The blend follows the gradient of the log loss, normalised by its running size. */
 INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label, float pace) {
     vf expected = v_zero();
@@ -59,10 +70,14 @@ INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label
     vf size = v_load(mean_square);
     vf rate = v_div(v_set((view->band ? 0.001f : 0.003f) * pace), v_sqrt(size));
     vf step = v_clamp(v_mul(gradient, rate), -0.02f, 0.02f);
-    /* The latest labels get little say: once labels stop, they would have it for ever. */
-    vf most = v_mul(
-        LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5), USES(6), USES(7)),
-        LANE_CONSTANTS(8, 8, 8, 8, 8, [LEAF_LABELS] = 0.1f, [STREAM_LABELS] = 0.1f, 8));
+    static const float ceilings[2][LANES] = {
+        {8, 8, 8, 8, 8, 8, 8},
+        {[LEAF_LINEAR] = 0.05f, [LEAF_ROWS] = 8, [STREAM_ROWS] = 0.1f, [STREAM_BAYES] = 8},
+    };
+    vf most = v_load(ceilings[view->band == RUN_BAND]);
+    if (EHT_WITHOUT)
+        most = v_mul(most,
+                     LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5), USES(6)));
     v_store(blend, v_min(v_max(v_add(v_load(blend), step), v_zero()), most));
     v_store(mean_square, v_mul_add(v_sub(v_mul_add(gradient, gradient, v_set(1e-4f)), size),
                                    v_set(0.01f), size));
@@ -73,13 +88,25 @@ INLINE float slowing(float experience) {
     return experience < 399 ? 1 / sqrtf(1 + experience) : 0.05f;
 }
 
+/* Done once for each turn of the latest rows. The mean reaches back about 32,000 rows. */
+static void average_linear(const blender *with) {
+    vf rate = v_set(CLAMP(STREAM_SKETCHES / with->whole->rows, 0x1p-11f, 1));
+    for (uint32_t c = 0; c < with->n_classes; c++) {
+        const float *now = (float *)stream_class(with->whole->classes, with->width, c);
+        float *mean = (float *)lasting_class(with->whole->classes, with->width, c);
+        for (size_t at = 0; at < LANES + with->width; at += LANES) {
+            vf gap = v_sub(v_load(now + at), v_load(mean + at));
+            gap = v_keep(v_less(v_set(LEAST_SHARE), v_abs(gap)), gap);
+            v_store(mean + at, v_mul_add(gap, rate, v_load(mean + at)));
+        }
+    }
+}
+
 INLINE void learn_stream(const blender *with, shape form, const opinion *view, prepared in,
                          uint32_t label, float pace) {
     stream *whole = with->whole;
-    float rate = 2.9f * slowing(whole->rows / 10) * *in.inverse_length;
-    vf rates = v_mul(v_mul_add(LANE_CONSTANTS([STREAM_LINEAR] = 1), v_set(rate),
-                               LANE_CONSTANTS([STREAM_LABELS] = 0.24f)),
-                     v_set(pace));
+    float rate = 3.8f * slowing(whole->rows / 10) * *in.inverse_length;
+    vf rates = v_mul(LANE_CONSTANTS([STREAM_LINEAR] = 1), v_set(rate * pace));
     for (uint32_t c = 0; c < with->n_classes; c++) {
         class_state *state = stream_class(whole->classes, with->width, c);
         float step = nudge_class(state, view, c, c == label, rates, STREAM_LINEAR);
@@ -95,6 +122,7 @@ INLINE void learn_stream(const blender *with, shape form, const opinion *view, p
     }
     whole->labels[whole->ring.next] = (float)label;
     remember(form, stream_sketches(whole), in);
+    if (USES(LASTING_LINEAR) && !whole->ring.next) average_linear(with);
 }
 
 INLINE void learn_leaf(const blender *with, shape form, leaf *reached, const opinion *view,
@@ -102,9 +130,9 @@ INLINE void learn_leaf(const blender *with, shape form, leaf *reached, const opi
     float error = 1 - view->odds[label][LEAF_LINEAR] * v_lane(view->inverse_total, LEAF_LINEAR);
     float squared_error = annex_of_leaf(reached)->squared_error;
     annex_of_leaf(reached)->squared_error += error * error;
-    float rate = LOG2_E * slowing(squared_error) * *in.inverse_length;
+    float rate = 1.6f * slowing(squared_error) * *in.inverse_length;
     vf rates = v_mul(v_mul_add(LANE_CONSTANTS([LEAF_LINEAR] = 1), v_set(rate),
-                               LANE_CONSTANTS([LEAF_COUNTS] = 0.008f, [LEAF_LABELS] = 0.2f)),
+                               LANE_CONSTANTS([LEAF_COUNTS] = 0.008f)),
                      v_set(pace));
     for (uint32_t k = 0; k < reached->n_classes; k++) {
         class_state *state = &annex_of(reached, k)->state;
@@ -119,7 +147,7 @@ INLINE void learn_leaf(const blender *with, shape form, leaf *reached, const opi
                              (with->capacity * with->whole->usual.weight),
                          1024);
     if (++annex->passed_over < interval && view->odds[label][BLENDED] > WINNING_ODDS &&
-        strangeness(with, view) < 1.4f)
+        strangeness(with, view) < 1.5f)
         return;
     annex->passed_over = 0;
     remember(form,
@@ -169,6 +197,7 @@ INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers 
             if (now->answer != NO_ANSWER) answer(&with, &view, row.row, &out, now->answer);
             if (now->weight == 0) continue;
             float pace = track_usual(with.whole, &view, now->weight);
+            track_runs(with.whole, &view, now->label);
             learn_blend(&with, &view, now->label, pace);
             learn_stream(&with, form, &view, row, now->label, pace);
             bool new_class = view.taught == self->leaves[index].leaf->n_classes;
