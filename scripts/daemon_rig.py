@@ -49,7 +49,8 @@ def prepare() -> None:
 def report(page: str, name: str, table: Table, remark: str, write: bool) -> None:
     """Print a table with its remark and this machine's name, and put it in the manual."""
     machine = (
-        f"Measured on {cpu_name()} ({platform.machine()}), Python {platform.python_version()}."
+        f"Measured on {cpu_name()} ({platform.machine()}), Python {platform.python_version()},"
+        f" at a load average of {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores."
     )
     text = f"{markdown_table(table)}\n\n{textwrap.fill(f'{remark} {machine}'.strip(), 120)}"
     print(text)
