@@ -8,12 +8,13 @@ from importlib.metadata import version
 
 import edge_ht
 from edge_ht.bench.machine import cpu_name
-from peers import ROOT, chart, measures, moa, sections, streams
+from peers import ROOT, anatomy, chart, measures, moa, sections, streams
 from peers.docs import replace_table
 
 PAGE = ROOT / "docs/performance.md"
 CHART = ROOT / "docs/images/accuracy-and-time.png"
 SECTIONS = ["trees", "compact", "forests", "spam", "dicts", "calls", "scaling", "chart"]
+SECTIONS += ["budgets", "predictors"]
 STREAMS = [*streams.REAL, *streams.GENERATED]
 
 
@@ -49,11 +50,13 @@ def main():
         measures.record_arf(sections.real(arguments.names))
     for section in arguments.sections or SECTIONS:
         start = time.monotonic()
-        if section != "chart":
+        if section not in ("chart", "budgets"):
             for name, text in getattr(sections, section)(arguments.names):
                 print(f"{text}\n", flush=True)
                 if write:
                     replace_table(PAGE, name, text)
+        elif write and section == "budgets":
+            anatomy.draw_budgets()
         elif write:
             CHART.parent.mkdir(exist_ok=True)
             chart.draw(streams.REAL, CHART, cpu_name())

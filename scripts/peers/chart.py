@@ -1,4 +1,4 @@
-"""The README's chart: mean accuracy against time per row, on the real streams."""
+"""The manual's charts: accuracy against time per row, and against memory."""
 
 from functools import partial
 from statistics import fmean, geometric_mean
@@ -55,4 +55,29 @@ def draw(names, path, machine):
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(loc="lower right", frameon=False)
+    figure.savefig(path)
+
+
+def draw_budgets(budgets, leads, path):
+    """`leads` maps each regime to each stream's points above MOA's ARF, at each budget."""
+    import numpy as np
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 4), dpi=120, layout="constrained")
+    panels = figure.subplots(1, len(leads), sharey=True)
+    for axes, (regime, by_stream) in zip(panels, leads.items(), strict=True):
+        colours = (f"C{number % 10}" if number < 10 else "gold" for number in range(len(by_stream)))
+        for (name, values), colour in zip(by_stream.items(), colours, strict=True):
+            axes.plot(budgets, values, color=colour, lw=1, label=name.partition("_")[0])
+        axes.plot(budgets, np.mean([*by_stream.values()], axis=0), "ko-", lw=2.5, label="mean")
+        axes.axhline(0, color="grey", ls="--", lw=1)
+        axes.set_xscale("log", base=2)
+        names = [f"{b >> 20} MiB" if b >> 20 else f"{b >> 10} KiB" for b in budgets]
+        axes.set_xticks(budgets[::2], names[::2])
+        axes.set_xlabel("max_bytes")
+        axes.set_title(regime.capitalize(), loc="left", fontsize=11)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    panels[0].set_ylabel("Points of accuracy above MOA's 100-tree ARF")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.savefig(path)

@@ -7,10 +7,12 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import edge_ht
 from edge_ht import generators
 from edge_ht.models import MODEL_TYPES, create
-from peers import measures, moa, streams
+from peers import anatomy, measures, moa, streams
 from peers.protocol import (
     REGIMES,
     Result,
@@ -22,7 +24,7 @@ from peers.protocol import (
     task,
     timed,
 )
-from peers.tables import AMOUNT, COUNT, PERCENT, POINTS, RATIO, table
+from peers.tables import AMOUNT, COUNT, FRACTION, PERCENT, POINTS, RATIO, table
 
 # The peers' forests manage about a thousand rows a second, so these runs are few and short.
 FOREST_STREAMS = ["electricity", "covertype", "gas_drift_partial", "shuttle", "sea", "rbf", "led"]
@@ -68,6 +70,18 @@ def trees(names):
             yield f"tree-accuracy-{group}", table("Accuracy, %", columns, rows, "mean")
 
 
+def calibration_error(name, regime):
+    """The gap between confidence and accuracy, in ten bins, weighted by their rows."""
+    (X, y, nominal), delay, taught = task(streams.load(name), regime)
+    model = create("compact", nominal=nominal)
+    labels = np.ma.masked_array(y, np.arange(len(y)) >= (taught or len(y)))
+    answers, shares = model.test_then_train(X, labels, delay=delay, proba=True)
+    scored = ~np.ma.getmaskarray(answers) & (np.arange(len(y)) >= taught)
+    confidence, right = shares.max(axis=1)[scored], np.ma.getdata(answers == y)[scored]
+    gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), confidence - right)
+    return np.abs(gaps).sum() / len(right)
+
+
 def compact(names):
     recorded = measures.recorded_arf()
     rows = {name: [] for name in real(names)}
@@ -80,6 +94,10 @@ def compact(names):
         columns |= {regime.capitalize(): PERCENT, f"vs ARF, {regime}": POINTS}
     if rows:
         yield "compact-accuracy", table("Accuracy, %", columns, rows, "mean")
+        errors = {name: [calibration_error(name, regime) for regime in REGIMES] for name in rows}
+        columns = {regime.capitalize(): FRACTION for regime in REGIMES}
+        yield "compact-spread", anatomy.spread(list(rows))
+        yield "compact-calibration", table("Calibration error", columns, errors, "mean")
     rows = {}
     for name in [name for name in names if name not in UNTIMED_FOR_ARF] or names:
         # A young forest is slower than a grown one, so both sides get the same first rows.
@@ -91,6 +109,10 @@ def compact(names):
     columns = {"First rows": COUNT, "MOA's ARF": AMOUNT, "CompactGAHT": AMOUNT, "Ratio": RATIO}
     columns["CompactGAHT, whole stream"] = AMOUNT
     yield "compact-speed", table("Rows/s", columns, rows, GEOMETRIC)
+
+
+def predictors(_names):
+    yield "predictors", anatomy.predictors()
 
 
 def forests(names):

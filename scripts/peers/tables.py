@@ -13,6 +13,7 @@ class Kind(NamedTuple):
 
 
 PERCENT = Kind("{:.2f}".format, fmean)
+FRACTION = Kind("{:.3f}".format, fmean)
 POINTS = Kind("{:+.2f}".format, fmean)
 AMOUNT = Kind(figure, geometric_mean)
 RATIO = Kind(lambda value: f"{figure(value)}x", geometric_mean)
