@@ -32,7 +32,7 @@ static void archive_class(class_state *state, const shape *form, const schema *k
                           archive *file) {
     const float most = MOST_COEFFICIENT;
     archive_floats(file, &state->own[in_leaf ? LEAF_LINEAR : STREAM_LINEAR], 1, -most, most);
-    if (in_leaf) archive_floats(file, &state->own[LEAF_COUNTS], 1, 0, 2);
+    archive_floats(file, &state->own[in_leaf ? LEAF_COUNTS : RARE_CLASS], 1, 0, in_leaf ? 2 : 1e3f);
     archive_floats(file, weights_of(state), form->n_numbers, -most, most);
     archive_floats(file, weights_of(state) + form->groups * LANES, known->n_categories, -most,
                    most);
@@ -167,6 +167,7 @@ static float first_weight(int band, int lane) {
         run[LANES] =  {0.05f, 0.6f,  0,    0.1f, 0,    0,    0.6f};
     /* clang-format on */
     const float trust_lost_per_band = 0.15f;
+    if (lane == RARE_CLASS) return 1;
     if (band == RUN_BAND) return run[lane];
     return band == NEAR_BAND ? near[lane] : far[lane] * (1 - band * trust_lost_per_band);
 }
@@ -247,11 +248,11 @@ static void archive_stream(eht_model *model, archive *file) {
                       known, false, file);
 }
 
-/* The linear models' inputs, the sketch, and the inverse of the inputs' length. */
+/* The linear models' inputs, the sketch, and the two floats of `extent` in kernel/blend.h. */
 static uint32_t row_floats(const schema *known) {
     shape form = shape_of(known, NULL, 0);
     uint32_t most_chunks = form.groups + groups_for(form.n_nominals);
-    return (form.groups + groups_for(most_chunks * CHUNK / sizeof(float) + 1)) * LANES;
+    return (form.groups + groups_for(most_chunks * CHUNK / sizeof(float) + 2)) * LANES;
 }
 
 static void run(eht_model *model, const block *rows, const eht_answers *answers) {

@@ -1,4 +1,4 @@
-/* CompactGAHT: GAHT whose leaves blend seven cheap predictors. This file lays out what they keep;
+/* CompactGAHT: GAHT whose leaves blend eight cheap predictors. This file lays out what they keep;
  * kernel/blend.h predicts and learns with it. */
 #ifndef EHT_COMPACT_H
 #define EHT_COMPACT_H
@@ -15,7 +15,8 @@ enum {
     LEAF_COUNTS,    /* the class's share of the leaf's recent rows */
     LASTING_LINEAR, /* the long-run mean of the stream's regression */
     STREAM_BAYES,   /* naive Bayes for the whole stream */
-    BLENDED,        /* where scores have become odds, this lane holds the blend's */
+    RARE_CLASS,     /* a rare class that naive Bayes is sure of, which most leaves have never met */
+    BLENDED = RARE_CLASS, /* where scores have become odds, this lane holds the blend's */
 };
 
 /* Building with a predictor's bit set here leaves it out, which shows what it is worth. */
@@ -115,6 +116,11 @@ INLINE class_state *stream_class(float *classes, uint32_t width, size_t label) {
 
 INLINE class_state *lasting_class(float *classes, uint32_t width, size_t label) {
     return stream_state(classes, width, STATES_PER_CLASS * label + 1);
+}
+
+/* Rises when RARE_CLASS claims a row wrongly, and fades with the long-run mean that it lies in. */
+INLINE float *doubt_of(float *classes, uint32_t width, size_t label) {
+    return &lasting_class(classes, width, label)->own[RARE_CLASS];
 }
 
 INLINE sketches stream_sketches(stream *self) {

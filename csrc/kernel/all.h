@@ -7,10 +7,13 @@
 #include "statistics.h"
 
 #include "bayes.h"
-#include "blend.h"
-#include "blend_learn.h"
+#include "blend_row.h"
 #include "gain.h"
 
+#include "blend.h"
+
+#include "blend_explain.h"
+#include "blend_learn.h"
 #include "forest.h"
 
 #define KERNEL(name)                                                                               \

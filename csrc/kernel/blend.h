@@ -1,13 +1,14 @@
 /* CompactGAHT's leaves. Each class gets one vector with a lane for each predictor, so a maximum or
  * a softmax across classes serves all the predictors at once. Scores are in bits. */
-#include "../compact.h"
 
 #define ABSENT_SCORE -1e4f
 #define NO_DISTANCE 1e9f
 
-#define YOUNG_ROWS 2048        /* until then, the lasting predictors are asked about every row */
-#define INPUT_RANGE 3.0f       /* of the linear models' squashed inputs */
-#define SPIKE_REACH 16.0f      /* deviations; see observe_group() */
+#define YOUNG_ROWS 2048   /* until then, the lasting predictors are asked about every row */
+#define TWIN 0.3f         /* the strangeness under which the leaf knows a row well */
+#define RARE_SHARE 0.05   /* of naive Bayes's sample, which keeps all of a class's first rows */
+#define MOST_CLAIM 40.0f  /* bits; more than the other predictors can hold against it */
+#define SPIKE_REACH 16.0f /* deviations; see observe_group() */
 #define DEVIATION (127 / KNEE) /* as a distance between sketches */
 #define WINNING_ODDS 0.999f    /* the answer has odds of 1, less the error of v_exp2() */
 
@@ -15,81 +16,10 @@
 #define SCORE_FLOORS                                                                               \
     LANE_CONSTANTS([LEAF_LINEAR] = -7, [LEAF_ROWS] = -12, [STREAM_LINEAR] = -13,                   \
                    [STREAM_ROWS] = -6, [LEAF_COUNTS] = -7, [LASTING_LINEAR] = -5,                  \
-                   [STREAM_BAYES] = -9)
+                   [STREAM_BAYES] = -9, [RARE_CLASS] = -MOST_CLAIM)
 
 INLINE vmask linear_lanes(void) {
     return v_less(v_zero(), LANE_CONSTANTS([LEAF_LINEAR] = 1, [STREAM_LINEAR] = 1));
-}
-
-/* What the predictors need of a row, kept after its encoded numbers. */
-typedef struct {
-    const float *row;
-    float *inputs; /* of the linear models */
-    uint8_t *sketch;
-    float *inverse_length; /* of the inputs, with the bias's 1 */
-    const choices *chosen;
-} prepared;
-
-INLINE prepared prepared_row(shape form, const float *row, const choices *chosen) {
-    float *inputs = (float *)row + MAX(form.groups, 1) * LANES,
-          *sketch = inputs + form.groups * LANES;
-    return (prepared){row, inputs, (uint8_t *)sketch,
-                      sketch + sketch_chunks(&form) * CHUNK / sizeof(float), chosen};
-}
-
-INLINE vf squash(vf x) { return v_div(x, v_add(v_abs(x), v_set(KNEE))); }
-INLINE vf as_bytes(vf squashed) { return v_mul_add(squashed, v_set(127), v_set(128.5f)); }
-
-/* What each byte of a sketch becomes when its feature is encoded anew. */
-static void rescale_bytes(const rescaling *change, uint8_t table[256]) {
-    vf factor = v_set((float)CLAMP(change->factor, 1 / FAR, FAR)),
-       offset = v_set((float)CLAMP(change->offset, -FAR, FAR));
-    for (int first = 0; first < 256; first += LANES) {
-        vf squashed = v_clamp(v_mul(v_add(v_indexes(), v_set(first - 128.0f)), v_set(1 / 127.0f)),
-                              -0.999f, 0.999f);
-        vf number = v_div(v_mul(squashed, v_set(KNEE)), v_sub(v_set(1), v_abs(squashed)));
-        v_store_bytes(table + first, as_bytes(squash(v_mul_add(number, factor, offset))));
-    }
-    table[0] = 0;
-}
-
-INLINE void prepare(shape form, prepared out) {
-    vf squares = v_zero();
-    for (size_t group = 0; group < form.gaussian; group++) {
-        vf x = v_load(out.row + group * LANES);
-        vmask present = v_present(x);
-        vf squashed = v_keep(present, squash(x));
-        v_store_bytes(out.sketch + group * CHUNK, v_keep(present, as_bytes(squashed)));
-        vf input = v_mul(squashed, v_set(INPUT_RANGE));
-        v_store(out.inputs + group * LANES, input);
-        squares = v_mul_add(input, input, squares);
-    }
-    uint8_t *symbol = out.sketch + form.gaussian * CHUNK;
-    if (sketch_chunks(&form) > form.gaussian)
-        memset(out.sketch + (sketch_chunks(&form) - 1) * CHUNK, 0, CHUNK);
-    for (size_t group = form.gaussian; group < form.groups; group++) {
-        vmask set = v_less(v_set(0.5f), v_load(out.row + group * LANES));
-        vf input = v_keep(set, v_set(1));
-        *symbol++ = v_bits(set);
-        v_store(out.inputs + group * LANES, input);
-        squares = v_add(input, squares);
-    }
-    for (ptrdiff_t j = 1; j <= form.n_nominals; j++) *symbol++ = category_symbol(out.row[-j]);
-    *out.inverse_length = 1 / sqrtf(v_sum(squares) + (float)(1 + form.n_nominals));
-}
-
-/* Its lanes sum to the logit, less the bias. */
-INLINE vf linear_terms(shape form, const float *weights, prepared in) {
-    vf terms = form.groups ? v_mul(v_load(weights), v_load(in.inputs)) : v_zero();
-    for (size_t at = LANES; at < form.groups * LANES; at += LANES)
-        terms = v_mul_add(v_load(weights + at), v_load(in.inputs + at), terms);
-    if (!form.n_nominals) return terms;
-    weights += form.groups * LANES;
-    for (size_t at = 0; at < in.chosen->groups * LANES; at += LANES)
-        terms = v_mul_add(v_load(weights + at), chosen_lanes(in.chosen, at), terms);
-    float sum = 0;
-    for (uint32_t i = 0; i < in.chosen->count; i++) sum += weights[in.chosen->numbers[i]];
-    return v_add(terms, v_set(sum / LANES));
 }
 
 /* A model's constants for the length of a block. */
@@ -115,6 +45,9 @@ typedef struct {
     uint32_t taught, band; /* the leaf's entry for the row's label; n_classes if there is none */
     float log_distance;    /* to the nearest of the stream's latest rows */
     vf nearest;            /* its least lane is the distance to the nearest row in the leaf */
+    bool lasting;          /* consult_lasting() ran; usual rows do without, to save time */
+    uint32_t claimed;      /* the class that RARE_CLASS speaks for, */
+    float claim;           /* in bits, or 0 */
     float distances[STREAM_SKETCHES]; /* to each of those latest rows */
     vf inverse_total;                 /* of `odds` */
     /* By class. Scores are relative to the best class and floored; odds are 2^score, unfloored. */
@@ -157,23 +90,44 @@ INLINE void consult_leaf(const blender *with, shape form, const leaf *reached, p
     view->nearest = nearest;
 }
 
-/* The other predictors favour the classes taught last. These two do not, so they steady the
- * answers that the latest labels say nothing about. Near rows do without them, to save time. */
-INLINE bool asks_lasting(const stream *whole, const opinion *view) {
-    return view->band != NEAR_BAND || whole->rows < YOUNG_ROWS;
+/* How far the leaf's nearest row lies, where 1 is well beyond its usual distance. */
+INLINE float strangeness(const blender *with, const opinion *view) {
+    const stream *whole = with->whole;
+    return v_least(view->nearest) /
+           (whole->usual.distance + 2 * whole->usual.deviation + DEVIATION * 0.75f);
 }
 
+/* The weight under which a class is rare, or 0 if none is. */
+INLINE double rare_below(const blender *with) {
+    double total = 0, least = INFINITY;
+    for (uint32_t c = 0; c < with->n_classes; c++) {
+        double weight = leaf_entry(with->whole->bayes, c)->weight;
+        total += weight, least = MIN(weight, least);
+    }
+    return least < total * RARE_SHARE ? total * RARE_SHARE : 0;
+}
+
+/* The other predictors favour the classes taught last, or those that the leaf has met. These do
+ * not, so they steady the answers that the latest labels say nothing about. */
 static void consult_lasting(const blender *with, prepared in, opinion *view) {
     const leaf *all = with->whole->bayes;
+    float top = -INFINITY, second = -INFINITY;
+    view->claimed = 0;
     for (uint32_t c = 0; c < with->n_classes; c++) {
         const class_state *state = lasting_class(with->whole->classes, with->width, c);
         if (USES(LASTING_LINEAR))
             view->scores[c][LASTING_LINEAR] =
                 v_sum(linear_terms(all->shape, weights_of(state), in)) + state->own[STREAM_LINEAR];
-        if (USES(STREAM_BAYES))
-            view->scores[c][STREAM_BAYES] =
-                v_sum(likelihood(all->shape, leaf_entry(all, c), in.row, in.chosen)) / 2;
+        float bits = view->scores[c][STREAM_BAYES] =
+            v_sum(likelihood(all->shape, leaf_entry(all, c), in.row, in.chosen)) / 2;
+        second = MAX(second, MIN(bits, top));
+        if (bits > top) top = bits, view->claimed = c;
     }
+    const float least_lead = 4; /* bits */
+    if (top - second > least_lead && leaf_entry(all, view->claimed)->weight < rare_below(with))
+        view->claim = view->scores[view->claimed][RARE_CLASS] =
+            MIN(top - second - least_lead, MOST_CLAIM) /
+            (1 + *doubt_of(with->whole->classes, with->width, view->claimed));
 }
 
 /* `excess` is how much farther than usual the latest rows lie, in bits. */
@@ -204,7 +158,10 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
     view->band = band_for(whole, view->log_distance - whole->usual.log_distance);
     consult_leaf(with, form, reached, in, label, view);
 
-    if (asks_lasting(whole, view)) consult_lasting(with, in, view);
+    view->claim = 0;
+    view->lasting = view->band != NEAR_BAND || whole->rows < YOUNG_ROWS ||
+                    (in.extent->outlying && strangeness(with, view) > TWIN && rare_below(with));
+    if (view->lasting) consult_lasting(with, in, view);
     vmask in_bits =
         v_equal(v_zero(), LANE_CONSTANTS([LEAF_ROWS] = 1, [STREAM_ROWS] = 1, [LEAF_COUNTS] = 1));
     vf background =
@@ -264,13 +221,6 @@ INLINE float steeply(float ratio) {
     return ratio / (1 + ratio);
 }
 
-/* How far the leaf's nearest row lies, where 1 is well beyond its usual distance. */
-INLINE float strangeness(const blender *with, const opinion *view) {
-    const stream *whole = with->whole;
-    return v_least(view->nearest) /
-           (whole->usual.distance + 2 * whole->usual.deviation + DEVIATION * 0.75f);
-}
-
 /* Sketches squash one wild value among many usual ones, so the range seen is checked as well. */
 static float unfamiliarity(const blender *with, const opinion *view, const float *row) {
     const leaf *all = with->whole->bayes;
@@ -296,54 +246,4 @@ INLINE void answer(const blender *with, const opinion *view, const float *row,
     float inverse_total = v_lane(view->inverse_total, BLENDED);
     for (uint32_t c = 0; c < with->n_classes; c++)
         out->probabilities[at * out->stride + c] = view->odds[c][BLENDED] * inverse_total;
-}
-
-static void add_linear_evidence(shape form, const class_state *state, prepared in, float factor,
-                                float *features) {
-    const float *weights = weights_of(state);
-    for (uint32_t lane = 0; lane < form.n_numbers; lane++)
-        features[lane] += factor * weights[lane] * in.inputs[lane];
-    for (int32_t j = 1; j <= form.n_nominals; j++)
-        if (in.row[-j] >= 0)
-            features[form.n_numbers + j - 1] +=
-                factor * weights[form.groups * LANES + (int32_t)in.row[-j]];
-}
-
-/* A feature's evidence is its terms in the linear models, plus its part in making the answer's
- * nearest row nearer than the rival's. */
-static void explain_blend(const eht_model *model, const leaf *reached, const float *row,
-                          eht_reasons *reasons) {
-    const blender with = blender_for(model);
-    shape form = reached->shape;
-    choices chosen;
-    read_choices(form, row, &chosen);
-    prepared in = prepared_row(form, row, &chosen);
-    opinion view;
-    prepare(form, in);
-    consult(&with, form, reached, in, 0, &view);
-    int32_t pair[2] = {reasons->answer = likeliest(&with, &view, -1)};
-    pair[1] = reasons->rival = likeliest(&with, &view, pair[0]);
-    if (pair[1] < 0) return;
-    const float *blend = with.whole->blend[view.band];
-    for (int lane = 0; lane < LANES; lane++)
-        reasons->predictors[lane] =
-            blend[lane] * (view.scores[pair[0]][lane] - view.scores[pair[1]][lane]);
-    bool both_in_leaf = leaf_find(reached, pair[0]) && leaf_find(reached, pair[1]);
-    /* The slope of the nearness score, in bits for each unit of distance. */
-    float slope = 4 * LOG2_E / (v_least(view.nearest) + with.softening + DEVIATION);
-    for (int side = 0; side < 2; side++) {
-        float sign = side ? -1 : 1;
-        add_linear_evidence(form, stream_class(with.whole->classes, with.width, pair[side]), in,
-                            sign * blend[STREAM_LINEAR], reasons->features);
-        if (asks_lasting(with.whole, &view))
-            add_linear_evidence(form, lasting_class(with.whole->classes, with.width, pair[side]),
-                                in, sign * blend[LASTING_LINEAR], reasons->features);
-        for (uint32_t k = 0; both_in_leaf && k < reached->n_classes; k++) {
-            if (leaf_entry(reached, k)->label != pair[side]) continue;
-            add_linear_evidence(form, &annex_of(reached, k)->state, in, sign * blend[LEAF_LINEAR],
-                                reasons->features);
-            sketches_apportion(sketches_of(reached, k), in.sketch, -sign * slope * blend[LEAF_ROWS],
-                               reasons->features);
-        }
-    }
 }

@@ -58,6 +58,16 @@ INLINE void track_runs(stream *whole, const opinion *view, uint32_t label) {
     whole->runs.stride += (view->distances[oldest] + LEAST_SHARE - whole->runs.stride) * 0x1p-7f;
 }
 
+/* One strong claim that proves wrong silences the next, until the doubt fades. */
+static void judge_claim(const blender *with, const opinion *view, uint32_t label) {
+    const float harmless = 5; /* bits */
+    float *doubt = doubt_of(with->whole->classes, with->width, view->claimed);
+    if (view->claimed == label)
+        *doubt = *doubt * 0.9f + LEAST_SHARE;
+    else
+        *doubt += (1 + *doubt) * MAX(view->claim - harmless, 0) * 0.1f;
+}
+
 /* The blend follows the gradient of the log loss, normalised by its running size. */
 INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label, float pace) {
     vf expected = v_zero();
@@ -71,13 +81,17 @@ INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label
     vf rate = v_div(v_set((view->band ? 0.001f : 0.003f) * pace), v_sqrt(size));
     vf step = v_clamp(v_mul(gradient, rate), -0.02f, 0.02f);
     static const float ceilings[2][LANES] = {
-        {8, 8, 8, 8, 8, 8, 8},
-        {[LEAF_LINEAR] = 0.05f, [LEAF_ROWS] = 8, [STREAM_ROWS] = 0.1f, [STREAM_BAYES] = 8},
+        {8, 8, 8, 8, 8, 8, 8, 2},
+        {[LEAF_LINEAR] = 0.05f,
+         [LEAF_ROWS] = 8,
+         [STREAM_ROWS] = 0.1f,
+         [STREAM_BAYES] = 8,
+         [RARE_CLASS] = 2},
     };
     vf most = v_load(ceilings[view->band == RUN_BAND]);
     if (EHT_WITHOUT)
-        most = v_mul(most,
-                     LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5), USES(6)));
+        most = v_mul(most, LANE_CONSTANTS(USES(0), USES(1), USES(2), USES(3), USES(4), USES(5),
+                                          USES(6), USES(7)));
     v_store(blend, v_min(v_max(v_add(v_load(blend), step), v_zero()), most));
     v_store(mean_square, v_mul_add(v_sub(v_mul_add(gradient, gradient, v_set(1e-4f)), size),
                                    v_set(0.01f), size));
@@ -105,7 +119,7 @@ static void average_linear(const blender *with) {
 INLINE void learn_stream(const blender *with, shape form, const opinion *view, prepared in,
                          uint32_t label, float pace) {
     stream *whole = with->whole;
-    float rate = 3.8f * slowing(whole->rows / 10) * *in.inverse_length;
+    float rate = 3.8f * slowing(whole->rows / 10) * in.extent->inverse_length;
     vf rates = v_mul(LANE_CONSTANTS([STREAM_LINEAR] = 1), v_set(rate * pace));
     for (uint32_t c = 0; c < with->n_classes; c++) {
         class_state *state = stream_class(whole->classes, with->width, c);
@@ -130,7 +144,7 @@ INLINE void learn_leaf(const blender *with, shape form, leaf *reached, const opi
     float error = 1 - view->odds[label][LEAF_LINEAR] * v_lane(view->inverse_total, LEAF_LINEAR);
     float squared_error = annex_of_leaf(reached)->squared_error;
     annex_of_leaf(reached)->squared_error += error * error;
-    float rate = 1.6f * slowing(squared_error) * *in.inverse_length;
+    float rate = 1.6f * slowing(squared_error) * in.extent->inverse_length;
     vf rates = v_mul(v_mul_add(LANE_CONSTANTS([LEAF_LINEAR] = 1), v_set(rate),
                                LANE_CONSTANTS([LEAF_COUNTS] = 0.008f)),
                      v_set(pace));
@@ -197,6 +211,7 @@ INLINE void run_blend_as(eht_model *model, const block *rows, const eht_answers 
             if (now->answer != NO_ANSWER) answer(&with, &view, row.row, &out, now->answer);
             if (now->weight == 0) continue;
             float pace = track_usual(with.whole, &view, now->weight);
+            if (UNLIKELY(view.claim)) judge_claim(&with, &view, now->label);
             track_runs(with.whole, &view, now->label);
             learn_blend(&with, &view, now->label, pace);
             learn_stream(&with, form, &view, row, now->label, pace);

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class CompactGAHT(GAHT):
-    """One GAHT whose leaves blend seven cheap predictors, for a forest's accuracy in 1 MiB.
+    """One GAHT whose leaves blend eight cheap predictors, for a forest's accuracy in 1 MiB.
 
     It needs no tuning, and its probabilities are meant to be acted on. The arguments are those
     of LMHT.
@@ -38,6 +38,7 @@ class CompactGAHT(GAHT):
         "leaf's class counts",
         "stream's long-run linear model",
         "stream's naive Bayes",
+        "stream's rare classes",
     )
 
     def __init__(

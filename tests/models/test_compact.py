@@ -41,6 +41,26 @@ def test_noisy_states_taught_in_turn_are_told_apart_afterwards(classes, rows, ro
     assert right.mean() > 0.85
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("rows_after", [0, 20_000])
+def test_a_fault_shown_briefly_to_a_grown_tree_is_found(rows_after):
+    draw = np.random.default_rng(8)
+
+    def usual(count):
+        X = draw.normal(size=(count, 6))
+        return X, np.where(X[:, 0] * X[:, 1] + draw.normal(size=count) > 0, "busy", "idle")
+
+    def fault(count):
+        return draw.normal([0, 0, 0, 5, -4, 0], 0.8, (count, 6))
+
+    model = CompactGAHT().partial_fit(*usual(80_000)).partial_fit(fault(15), ["fault"] * 15)
+    model.partial_fit(*usual(rows_after))
+    assert (model.predict(fault(300)) == "fault").mean() > 0.9
+    assert (model.predict(usual(3000)[0]) == "fault").mean() < 0.01
+    features = model.explain_one(dict(enumerate([0, 0, 0, 5, -4, 0])))["features"]
+    assert {item["name"] for item in features[:2]} == {3, 4}
+
+
 def test_a_missing_value_is_evidence():
     """Zero is a usual reading, so only its absence tells the classes apart."""
     draw = np.random.default_rng(4)
