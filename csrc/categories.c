@@ -30,8 +30,13 @@ void categories_resize(categories *self, heap *memory, uint32_t count, uint32_t 
     self->seen_once = heap_resize(memory, self->seen_once, n_nominals ? SIGHTINGS * 4 : 0);
     if (memory->failed || !size || self->table_mask == size - 1) return;
     self->table_mask = size - 1;
+    self->table_shift = 64 - __builtin_ctz(size);
     memset(self->table, 0, size * 2);
     for (uint32_t number = 0; number < self->count; number++) index_category(self, number);
+}
+
+static uint32_t sighting_of(uint32_t nominal, double key) {
+    return category_hash(nominal, key) >> 32;
 }
 
 static bool was_sighted(const categories *self, uint32_t hash) {
@@ -41,11 +46,11 @@ static bool was_sighted(const categories *self, uint32_t hash) {
 bool categories_deserves(const categories *self, uint32_t nominal, double key) {
     uint32_t n_values = self->n_values[nominal];
     return n_values < VALUES_ADMITTED_AT_ONCE ||
-           (n_values < MAX_VALUES && was_sighted(self, category_hash(nominal, key)));
+           (n_values < MAX_VALUES && was_sighted(self, sighting_of(nominal, key)));
 }
 
 void categories_note_sighting(categories *self, uint32_t nominal, double key) {
-    uint32_t hash = category_hash(nominal, key), *slot = &self->seen_once[hash >> 24];
+    uint32_t hash = sighting_of(nominal, key), *slot = &self->seen_once[hash >> 24];
     *slot = *slot & PATIENCE ? *slot - 1 : hash | PATIENCE;
 }
 
@@ -54,7 +59,7 @@ void categories_add(categories *self, heap *memory, uint32_t n_nominals, categor
     if (memory->failed) return;
     self->list[self->count] = added;
     self->n_values[added.nominal]++;
-    uint32_t hash = category_hash(added.nominal, added.key);
+    uint32_t hash = sighting_of(added.nominal, added.key);
     if (was_sighted(self, hash)) self->seen_once[hash >> 24] = 0;
     index_category(self, self->count++);
 }

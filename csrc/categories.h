@@ -17,10 +17,10 @@ typedef struct {
 
 typedef struct {
     category *list;
-    uint16_t *table;     /* open addressing; a category's number plus 1 */
-    uint16_t *n_values;  /* by nominal */
-    uint32_t *seen_once; /* hashes of values that have no number */
-    uint32_t count, table_mask;
+    uint16_t *table;                         /* open addressing; a category's number plus 1 */
+    uint16_t *n_values;                      /* by nominal */
+    uint32_t *seen_once;                     /* hashes of values that have no number */
+    uint32_t count, table_mask, table_shift; /* the shift leaves a hash's top bits */
 } categories;
 
 INLINE uint64_t key_bits(double key) {
@@ -31,14 +31,12 @@ INLINE uint64_t key_bits(double key) {
 
 /* The multipliers are those of the R2 sequence, which spreads a grid of small codes and nominals
  * evenly. The sum puts a code's units at bit 16. */
-INLINE uint32_t category_hash(uint32_t nominal, double key) {
-    return (
-        uint32_t)((key_bits(key + 0x1.8p36) * 0xc13fa9a902a7u + nominal * 0x91e10da5c79e7b1du) >>
-                  32);
+INLINE uint64_t category_hash(uint32_t nominal, double key) {
+    return key_bits(key + 0x1.8p36) * 0xc13fa9a902a7u + nominal * 0x91e10da5c79e7b1du;
 }
 
 INLINE size_t first_slot(const categories *self, uint32_t nominal, double key) {
-    return category_hash(nominal, key) * ((uint64_t)self->table_mask + 1) >> 32;
+    return (size_t)(category_hash(nominal, key) >> self->table_shift);
 }
 
 /* Keys are equal if their bits are. */

@@ -134,14 +134,13 @@ INLINE bool encode_nominal(const categories known, uint32_t nominal, nominal_sou
     bool unknown = false;
     float *to = out.rows - 1 - nominal;
     for (const step *now = out.steps; now < out.steps + out.count; now++, to += out.stride) {
-        double key = nominal_value(from, now->source);
-        int32_t found = categories_find(&known, nominal, key);
-        if (UNLIKELY(found == NO_CATEGORY)) {
-            key = nominal_key(from, now->source);
-            found = categories_find(&known, nominal, key);
-            unknown |= found == NO_CATEGORY && !isnan(key);
-        }
-        *to = UNLIKELY(found == NO_CATEGORY) ? NAN : (float)found;
+        int32_t found = categories_find(&known, nominal, nominal_value(from, now->source));
+        *to = (float)found;
+        if (!UNLIKELY(found == NO_CATEGORY)) continue;
+        double key = nominal_key(from, now->source);
+        found = categories_find(&known, nominal, key);
+        unknown |= found == NO_CATEGORY && !isnan(key);
+        *to = found == NO_CATEGORY ? NAN : (float)found;
     }
     return unknown;
 }

@@ -24,11 +24,11 @@ INLINE void read_choices(shape form, const float *row, choices *chosen) {
         for (size_t at = 0; at < form.category_groups * LANES; at += LANES)
             v_store(chosen->others + at, v_set(1));
         do
-            if (*nominal >= 0) chosen->others[(ptrdiff_t)*nominal] = 0;
+            if (!UNLIKELY(isnan(*nominal))) chosen->others[(ptrdiff_t)*nominal] = 0;
         while (++nominal < row);
     } else {
         do
-            if (*nominal >= 0) chosen->numbers[count++] = (uint16_t)(int32_t)*nominal;
+            if (!UNLIKELY(isnan(*nominal))) chosen->numbers[count++] = (uint16_t)(int32_t)*nominal;
         while (++nominal < row);
     }
     chosen->count = count;
@@ -199,11 +199,13 @@ enum { FACTORS_PER_LOG = 6 };
 
 /* Multiplies `factor` for each `i` under a count that is not 0, and adds the logarithm to `sum`. */
 #define ADD_LOG_PRODUCT(sum, count, type, one, multiply, factor, logarithm)                        \
-    for (size_t i = 0, left = (count);; left -= FACTORS_PER_LOG) {                                 \
+    for (size_t first = 0, left = (count);; first += FACTORS_PER_LOG, left -= FACTORS_PER_LOG) {   \
         type product = one;                                                                        \
-        size_t end = i + MIN(left, FACTORS_PER_LOG);                                               \
-        do product = multiply(product, factor);                                                    \
-        while (++i < end);                                                                         \
+        _Pragma("GCC unroll 6") for (size_t n = 0; n < FACTORS_PER_LOG; n++) {                     \
+            size_t i = first + n;                                                                  \
+            product = multiply(product, factor);                                                   \
+            if (n + 1 == left) break;                                                              \
+        }                                                                                          \
         sum = v_add(sum, logarithm);                                                               \
         if (!UNLIKELY(left > FACTORS_PER_LOG)) break;                                              \
     }
