@@ -251,10 +251,13 @@ static PyObject *one(row_path *self, PyObject *x, PyObject *y, PyObject *w, int 
     if (wanted < PROBABILITIES) return Py_XNewRef(label);
     PyObject *labels = Py_NewRef(self->labels),
              *result = by_label(labels, probabilities, n_classes);
-    if (result && wanted == ANSWER)
-        result =
-            Py_BuildValue("ONN", label, result,
-                          unfamiliar < 0 ? Py_NewRef(Py_None) : PyFloat_FromDouble(unfamiliar));
+    if (result && wanted == ANSWER) {
+        PyObject *odds = result,
+                 *score = unfamiliar < 0 ? Py_NewRef(Py_None) : PyFloat_FromDouble(unfamiliar);
+        result = score ? PyTuple_Pack(3, label, odds, score) : NULL;
+        Py_DECREF(odds);
+        Py_XDECREF(score);
+    }
     Py_DECREF(labels);
     return result;
 }

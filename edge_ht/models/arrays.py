@@ -144,6 +144,10 @@ def sorted_probabilities(outcome: Outcome, labels: list[Any]) -> NDArray[np.floa
     indexes = {label: index for index, label in enumerate(labels)}
     order = [indexes[label] for label in sorted_labels(labels)]
     rows = np.asarray(outcome.probabilities).reshape(len(outcome.codes), outcome.stride)
-    probabilities = rows.take(order, axis=1).astype(np.float64)
-    probabilities /= np.maximum(np.einsum("ij->i", probabilities), 0.5)[:, None]
+    probabilities = np.empty((len(rows), len(order)))
+    step = 2 * _PIECE // max(len(order), 1)
+    for start in range(0, len(rows), step):
+        by_class = rows[start : start + step].T[order].astype(np.float64)
+        by_class /= np.maximum(by_class.sum(axis=0), 0.5)
+        probabilities[start : start + step] = by_class.T
     return probabilities
