@@ -160,7 +160,8 @@ INLINE void consult(const blender *with, shape form, const leaf *reached, prepar
 
     view->claim = 0;
     view->lasting = view->band != NEAR_BAND || whole->rows < YOUNG_ROWS ||
-                    (in.extent->outlying && strangeness(with, view) > TWIN && rare_below(with));
+                    (USES(RARE_CLASS) && in.extent->outlying && strangeness(with, view) > TWIN &&
+                     rare_below(with));
     if (view->lasting) consult_lasting(with, in, view);
     vmask in_bits =
         v_equal(v_zero(), LANE_CONSTANTS([LEAF_ROWS] = 1, [STREAM_ROWS] = 1, [LEAF_COUNTS] = 1));

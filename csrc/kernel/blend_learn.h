@@ -128,8 +128,9 @@ INLINE void learn_stream(const blender *with, shape form, const opinion *view, p
     }
     /* Naive Bayes soon needs only a sample of a class's rows. */
     class_entry *entry = leaf_entry(whole->bayes, label);
-    if (USES(STREAM_BAYES) && (entry->mass < 128 || !(entry->rows_since_halving =
-                                                          (entry->rows_since_halving + 1) % 13))) {
+    const uint16_t sample_period = 13;
+    if (entry->mass < 128 || ++entry->rows_since_halving >= sample_period) {
+        entry->rows_since_halving = 0;
         observe(&stream_bayes, form, entry, in.row, in.chosen, pace, SPIKE_REACH);
         if (entry->mass > 1024)
             leaf_halve(whole->bayes, entry), leaf_refresh(whole->bayes, &stream_bayes);

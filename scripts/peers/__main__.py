@@ -26,13 +26,13 @@ def parse_arguments():
     parser.add_argument(
         "--recompute-arf",
         action="store_true",
-        help="first score MOA's default ARF again and record it, which takes about two hours",
+        help="first score MOA's default ARF again and record it, which takes an hour or more",
     )
     parser.add_argument(
         "--arf-seconds",
         type=float,
         default=measures.arf_seconds,
-        help="how long to time MOA's default ARF on each stream; 0 for the whole stream",
+        help="time MOA's default ARF for this long on each stream, not to its end; implies --print",
     )
     arguments = parser.parse_args()
     arguments.names = arguments.streams.split(",") if arguments.streams else STREAMS
@@ -44,7 +44,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    write = not (arguments.print or arguments.streams)
+    write = not (arguments.print or arguments.streams or arguments.arf_seconds)
     measures.arf_seconds = arguments.arf_seconds
     if arguments.recompute_arf:
         measures.record_arf(sections.real(arguments.names))

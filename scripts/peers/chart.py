@@ -10,18 +10,13 @@ OURS, MOA, RIVER = "#0b6e4f", "#b5541c", "#2f5fa7"
 
 def points(names):
     """Each contender's name, colour, microseconds a row, accuracy and where its label goes."""
-    recorded = measures.recorded_arf()
-
-    def moa_forest(name):
-        return measures.moa_forest_sample(name)._replace(accuracy=recorded[name]["in order"])
-
     for label, colour, measure, above in [
         ("CompactGAHT\none tree, 1 MiB", OURS, partial(measures.our_tree, "compact"), False),
         ("GAHT", OURS, partial(measures.our_tree, "gaht"), True),
         ("LMHT", OURS, partial(measures.our_tree, "lmht"), False),
         ("ARF\n100 trees", OURS, measures.our_forest, False),
         ("MOA's tree", MOA, measures.moa_tree, True),
-        ("MOA's ARF\n100 trees, timed on\neach stream's start", MOA, moa_forest, False),
+        ("MOA's ARF\n100 trees", MOA, measures.moa_forest, False),
         ("River's tree", RIVER, measures.river_tree_at_best, False),
     ]:
         results = [measure(name) for name in names]

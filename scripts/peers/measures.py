@@ -9,7 +9,7 @@ from peers import moa, streams
 from peers.protocol import REGIMES, Task, fastest, on_arrays, on_dicts, task
 
 RECORDED_ARF = Path(__file__).with_name("moa_arf_accuracy.csv")
-arf_seconds = 5.0  # for each stream; 0 runs it to its end
+arf_seconds = 0.0  # the most for each stream; 0 runs it to its end
 
 
 @cache
@@ -51,8 +51,7 @@ def river_tree_at_best(name):
 
 
 @cache
-def moa_forest_sample(name):
-    """As many of the stream's first rows as MOA's default ARF gets through in a short time."""
+def moa_forest(name):
     return moa.learner(moa.ARF).run(Task(streams.load(name)), arf_seconds)
 
 

@@ -29,7 +29,6 @@ from peers.tables import AMOUNT, COUNT, FRACTION, PERCENT, POINTS, RATIO, table
 # The peers' forests manage about a thousand rows a second, so these runs are few and short.
 FOREST_STREAMS = ["electricity", "covertype", "gas_drift_partial", "shuttle", "sea", "rbf", "led"]
 FOREST_ROWS = 3000
-UNTIMED_FOR_ARF = ["agrawal", "random_tree", "hyperplane_wide"]  # to keep the run short
 THREAD_ROWS = 20_000
 GEOMETRIC = "geometric mean"
 
@@ -99,15 +98,20 @@ def compact(names):
         yield "compact-spread", anatomy.spread(list(rows))
         yield "compact-calibration", table("Calibration error", columns, errors, "mean")
     rows = {}
-    for name in [name for name in names if name not in UNTIMED_FOR_ARF] or names:
-        # A young forest is slower than a grown one, so both sides get the same first rows.
-        peer = measures.moa_forest_sample(name)
+    for name in [name for name in names if name in streams.GENERATED]:
+        forest, ours = measures.our_forest(name), measures.our_tree("compact", name)
+        rows[name] = [forest.accuracy, ours.accuracy, ours.accuracy - forest.accuracy]
+    if rows:
+        columns = {"Our ARF": PERCENT, "CompactGAHT": PERCENT, "Difference": POINTS}
+        yield "compact-generated", table("Accuracy, %", columns, rows, "mean")
+    rows = {}
+    for name in real(names) or names:
+        # A young forest is slower than a grown one, so both sides get the same rows.
+        peer = measures.moa_forest(name)
         job = Task(streams.pick(streams.load(name), slice(peer.rows)))
-        ours = fastest(partial(on_arrays, partial(create, "compact"), job), seconds=0.1).rate
-        whole = measures.our_tree("compact", name).rate
-        rows[name] = [peer.rows, peer.rate, ours, ours / peer.rate, whole]
-    columns = {"First rows": COUNT, "MOA's ARF": AMOUNT, "CompactGAHT": AMOUNT, "Ratio": RATIO}
-    columns["CompactGAHT, whole stream"] = AMOUNT
+        ours = fastest(partial(on_arrays, partial(create, "compact"), job)).rate
+        rows[name] = [peer.rows, peer.rate, ours, ours / peer.rate]
+    columns = {"Rows": COUNT, "MOA's ARF": AMOUNT, "CompactGAHT": AMOUNT, "Ratio": RATIO}
     yield "compact-speed", table("Rows/s", columns, rows, GEOMETRIC)
 
 
