@@ -6,7 +6,7 @@ from pathlib import Path
 from cffi import FFI
 
 SOURCE = Path("csrc")
-PARTS = [part for part in ("scanner", "scoring") if (SOURCE / part).exists()]
+PARTS = ["scanner", "scoring"]
 PUBLIC_HEADERS = [SOURCE / "edge_ht.h", *(SOURCE / part / f"{part}.h" for part in PARTS)]
 
 builder = FFI()
@@ -19,7 +19,8 @@ builder.set_source(
     sources=sorted(str(path) for part in (".", *PARTS) for path in (SOURCE / part).glob("*.c")),
     depends=[str(path) for path in SOURCE.rglob("*.h")],
     include_dirs=[str(SOURCE)],
-    extra_compile_args=(SOURCE / "flags.txt").read_text().split(),
+    # Python's own flags ask for debug information, which doubles the time and memory of a build.
+    extra_compile_args=["-g0", *(SOURCE / "flags.txt").read_text().split()],
     libraries=["m"],
     py_limited_api=True,
 )

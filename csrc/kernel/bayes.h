@@ -110,7 +110,11 @@ INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers 
     }
 }
 
-/* Narrow streams spend most of their time in loop overhead, so their shapes are compiled in. */
+/* Narrow streams spend most of their time in loop overhead, so their shapes are compiled in. The
+ * scalar kernel would gain little, and take more memory to compile than a small board has. */
+#ifdef SCALAR_LANES
+#define WITH_FIXED_SHAPE(form, run) run(form)
+#else
 #define WITH_FIXED_SHAPE(form, run)                                                                \
     do {                                                                                           \
         bool plain = !(form).n_nominals && (form).gaussian == (form).groups;                       \
@@ -128,6 +132,7 @@ INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers 
         else                                                                                       \
             run(form);                                                                             \
     } while (0)
+#endif
 
 static void run_bayes(eht_model *model, const block *rows, const eht_answers *answers) {
     shape form = model->trees->leaves[0].leaf->shape;

@@ -2,6 +2,8 @@
  * must give the same bits, so sums have one order and nothing is fused or estimated. */
 #include "../base.h"
 
+#define SCALAR_LANES
+
 typedef struct {
     float lane[LANES];
 } vf;
@@ -117,13 +119,13 @@ INLINE vf v_nearest(const uint8_t *rows, size_t blocks, const uint8_t *query, si
     for (; blocks--; rows += chunks * 64) {
         for (int i = 0; i < LANES; i++) {
             int32_t sum = 0;
-            for (size_t chunk = 0; chunk < chunks; chunk++) {
-                const uint8_t *row = rows + chunk * 64 + i * 8, *wanted = query + chunk * 8;
+            const uint8_t *row = rows + i * 8, *wanted = query;
+            for (; wanted < query + number_chunks * 8; wanted += 8, row += 64)
 #pragma GCC unroll 8
-                for (int j = 0; j < 8; j++)
-                    sum += chunk < number_chunks ? abs(row[j] - wanted[j])
-                                                 : (row[j] != wanted[j]) * mismatch;
-            }
+                for (int j = 0; j < 8; j++) sum += abs(row[j] - wanted[j]);
+            for (; wanted < query + chunks * 8; wanted += 8, row += 64)
+#pragma GCC unroll 8
+                for (int j = 0; j < 8; j++) sum += (row[j] != wanted[j]) * mismatch;
             least[i] = MIN(least[i], sum);
         }
     }
