@@ -41,6 +41,12 @@ INLINE uint32_t bits_of(float value) {
     return bits;
 }
 
+INLINE uint64_t double_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 INLINE float float_of(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);

@@ -23,16 +23,10 @@ typedef struct {
     uint32_t count, table_mask, table_shift; /* the shift leaves a hash's top bits */
 } categories;
 
-INLINE uint64_t key_bits(double key) {
-    uint64_t bits;
-    memcpy(&bits, &key, sizeof bits);
-    return bits;
-}
-
 /* The multipliers are those of the R2 sequence, which spreads a grid of small codes and nominals
  * evenly. The sum puts a code's units at bit 16. */
 INLINE uint64_t category_hash(uint32_t nominal, double key) {
-    return key_bits(key + 0x1.8p36) * 0xc13fa9a902a7u + nominal * 0x91e10da5c79e7b1du;
+    return double_bits(key + 0x1.8p36) * 0xc13fa9a902a7u + nominal * 0x91e10da5c79e7b1du;
 }
 
 INLINE size_t first_slot(const categories *self, uint32_t nominal, double key) {
@@ -45,7 +39,8 @@ INLINE int32_t categories_find(const categories *self, uint32_t nominal, double 
         size_t held = self->table[at];
         if (UNLIKELY(!held)) return NO_CATEGORY;
         const category *found = &self->list[held - 1];
-        if (UNLIKELY(key_bits(found->key) != key_bits(key)) || UNLIKELY(found->nominal != nominal))
+        if (UNLIKELY(double_bits(found->key) != double_bits(key)) ||
+            UNLIKELY(found->nominal != nominal))
             continue;
         return (int32_t)held - 1;
     }

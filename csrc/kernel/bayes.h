@@ -60,8 +60,9 @@ static void normalize(const leaf *reached, bool by_bayes, uint32_t best, float *
 }
 
 INLINE void score_adaptation(entries all, verdict result, float weight) {
-    int lead = (result.best == result.taught) - (all.majority == result.taught);
-    all.leaf->bayes_lead += weight * (float)lead;
+    static const float leads[2][2] = {{0, -1}, {1, 0}};
+    all.leaf->bayes_lead +=
+        weight * leads[result.best == result.taught][all.majority == result.taught];
 }
 
 static void give_probabilities(const leaf *reached, bool by_bayes, uint32_t best, float *scores,

@@ -121,10 +121,11 @@ static void consult_lasting(const blender *with, prepared in, opinion *view) {
         float bits = view->scores[c][STREAM_BAYES] =
             v_sum(likelihood(all->shape, leaf_entry(all, c), in.row, in.chosen)) / 2;
         second = MAX(second, MIN(bits, top));
-        if (bits > top) top = bits, view->claimed = c;
+        view->claimed += (c - view->claimed) & -(uint32_t)(bits > top);
+        top = MAX(bits, top);
     }
     const float least_lead = 4; /* bits */
-    if (top - second > least_lead && leaf_entry(all, view->claimed)->weight < rare_below(with))
+    if (leaf_entry(all, view->claimed)->weight < rare_below(with) && top - second > least_lead)
         view->claim = view->scores[view->claimed][RARE_CLASS] =
             MIN(top - second - least_lead, MOST_CLAIM) /
             (1 + *doubt_of(with->whole->classes, with->width, view->claimed));

@@ -50,9 +50,12 @@ INLINE float track_usual(stream *whole, const opinion *view, float weight) {
 INLINE void track_runs(stream *whole, const opinion *view, uint32_t label) {
     size_t oldest = whole->ring.next, latest = (oldest - 1) % STREAM_SKETCHES;
     float length = whole->runs.length;
-    bool ended = (whole->labels[latest] != (float)label) & (length > 0);
-    whole->runs.brevity += (1 / MAX(length, 1) - whole->runs.brevity) * 0.25f * ended;
-    whole->runs.length = length * !ended + 1;
+    /* 1 if the run goes on, else 0. A branch on it would often be mispredicted. */
+    float goes_on =
+        v_first(v_keep(v_equal(v_set(whole->labels[latest]), v_set((float)label)), v_set(1)));
+    if (length > 0)
+        whole->runs.brevity += (1 / length - whole->runs.brevity) * 0.25f * (1 - goes_on);
+    whole->runs.length = length * goes_on + 1;
     if (whole->runs.length <= STREAM_SKETCHES) return;
     whole->runs.step += (view->distances[latest] + LEAST_SHARE - whole->runs.step) * 0x1p-7f;
     whole->runs.stride += (view->distances[oldest] + LEAST_SHARE - whole->runs.stride) * 0x1p-7f;
@@ -78,7 +81,8 @@ INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label
     float *blend = with->whole->blend[view->band],
           *mean_square = with->whole->mean_square[view->band];
     vf size = v_load(mean_square);
-    vf rate = v_div(v_set((view->band ? 0.001f : 0.003f) * pace), v_sqrt(size));
+    static const float rates[BANDS] = {0.003f, 0.001f, 0.001f, 0.001f, 0.001f};
+    vf rate = v_div(v_set(rates[view->band] * pace), v_sqrt(size));
     vf step = v_clamp(v_mul(gradient, rate), -0.02f, 0.02f);
     static const float ceilings[2][LANES] = {
         {8, 8, 8, 8, 8, 8, 8, 2},
@@ -99,7 +103,7 @@ INLINE void learn_blend(const blender *with, const opinion *view, uint32_t label
 
 /* Steps shrink with experience, but never so far that a change cannot be followed. */
 INLINE float slowing(float experience) {
-    return experience < 399 ? 1 / sqrtf(1 + experience) : 0.05f;
+    return v_first(v_max(v_set(1 / sqrtf(1 + experience)), v_set(0.05f)));
 }
 
 /* Done once for each turn of the latest rows. The mean reaches back about 32,000 rows. */

@@ -53,11 +53,11 @@ INLINE void cache_precision(const predictor *kind, gaussians *group, vf weight, 
                           v_set(kind->variance_prior * LOG2_E / kind->unknown_variance));
     vf precision = v_div(scaled, spread);
     v_store(group->precision, precision);
-    v_store(group->log_precision, v_rough_log2(precision));
+    v_store(group->log_precision, v_crude_log2(precision, 1));
 }
 
 static void refresh(const predictor *kind, class_entry *entry, uint32_t gaussian_groups) {
-    entry->log_weight = rough_log2((float)entry->weight);
+    entry->log_weight = crude_log2((float)entry->weight);
     for (gaussians *group = entry_gaussians(entry); gaussian_groups--; group++)
         cache_precision(kind, group, v_load(group->weight), v_load(group->squares));
 }
@@ -96,7 +96,7 @@ INLINE void observe(const predictor *kind, shape form, class_entry *entry, const
     entry->seen += weight;
     entry->mass += weight;
     entry->recent += weight;
-    if (kind) entry->log_weight = rough_log2((float)entry->weight);
+    if (kind) entry->log_weight = crude_log2((float)entry->weight);
     for (size_t group = 0; group < form.gaussian; group++)
         observe_group(kind, entry_gaussians(entry) + group, v_load(row + group * LANES), row_weight,
                       reach);
@@ -148,13 +148,12 @@ INLINE bool learn_at_leaf(tree *self, const predictor *kind, shape form, size_t 
     }
     class_entry *entry = entry_at(all, k);
     float weight = taught->weight;
-    /* Reading the majority's weight afterwards makes this false when it is the entry itself. */
-    double after = entry->weight + weight;
     self->weight += weight;
     bool due = (all.leaf->until_attempt -= weight) <= 0;
     observe(kind, form, entry, row, chosen, weight, reach);
-    double most = entry_at(all, all.majority)->weight;
-    if (UNLIKELY(after > most) || UNLIKELY((after == most) & (k < all.majority)))
+    /* Positive doubles order as their bits do. The lower index wins a tie. */
+    if (UNLIKELY(double_bits(entry->weight) + (k < all.majority) >
+                 double_bits(entry_at(all, all.majority)->weight)))
         all.leaf->majority = (uint16_t)k;
     if (UNLIKELY(++entry->rows_since_halving == HALVING_ROWS) || UNLIKELY(due) ||
         UNLIKELY(new_class))
@@ -210,7 +209,6 @@ enum { FACTORS_PER_LOG = 6 };
         if (!UNLIKELY(left > FACTORS_PER_LOG)) break;                                              \
     }
 #define TIMES(a, b) ((a) * (b))
-INLINE vf twice(vf x) { return v_add(x, x); }
 
 /* Its lanes sum to the row's likelihood under a class. */
 INLINE vf likelihood(shape form, const class_entry *entry, const float *row,
@@ -225,7 +223,7 @@ INLINE vf likelihood(shape form, const class_entry *entry, const float *row,
         row += form.gaussian * LANES;
         ADD_LOG_PRODUCT(sum, form.groups - form.gaussian, vf, v_set(1), v_mul,
                         binary_probability(rule, counters + i * LANES, v_load(row + i * LANES)),
-                        twice(v_rough_log2(product)))
+                        v_crude_log2(product, 2))
     }
     if (!form.n_nominals) return sum;
     counters += (form.groups - form.gaussian) * LANES;
@@ -233,13 +231,13 @@ INLINE vf likelihood(shape form, const class_entry *entry, const float *row,
     if (chosen->count) {
         ADD_LOG_PRODUCT(sum, chosen->count, float, 1, TIMES,
                         counters[chosen->numbers[i]] * rule.scale + rule.base,
-                        v_mul(v_rough_log2(v_set(product)), v_set(2.0f / LANES)))
+                        v_crude_log2(v_set(product), 2.0f / LANES))
     } else if (chosen->groups) {
         ADD_LOG_PRODUCT(
             sum, chosen->groups, vf, v_set(1), v_mul,
             v_max(v_mul_add(v_load(counters + i * LANES), v_set(rule.scale), v_set(rule.base)),
                   v_load(chosen->others + i * LANES)),
-            twice(v_rough_log2(product)))
+            v_crude_log2(product, 2))
     }
     return sum;
 }

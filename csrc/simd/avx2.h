@@ -38,6 +38,10 @@ INLINE float v_sum(vf a) {
 
 INLINE vf v_exponent(vf a) { return _mm256_cvtepi32_ps(_mm256_srli_epi32(AS_INTS(a), 23)); }
 
+INLINE vf v_floats_from_one(vf a) {
+    return _mm256_cvtepi32_ps(_mm256_sub_epi32(AS_INTS(a), AS_INTS(v_set(1))));
+}
+
 INLINE vf v_mantissa(vf a) {
     return _mm256_or_ps(_mm256_and_ps(a, AS_FLOATS(_mm256_set1_epi32(0x7fffff))), v_set(1));
 }

@@ -36,6 +36,13 @@ INLINE vf v_rough_log2(vf x) {
     return v_add(v_series(v_mantissa(x), unbiased, 3), v_exponent(x));
 }
 
+/* `factor` times log2(x), drawn straight between powers of two: up to 0.086 low, but always rising
+ * with x. Naive Bayes needs no more. */
+INLINE vf v_crude_log2(vf x, float factor) {
+    return v_mul(v_floats_from_one(x), v_set(factor * 0x1p-23f));
+}
+
+INLINE float crude_log2(float x) { return v_first(v_crude_log2(v_set(x), 1)); }
 INLINE float rough_log2(float x) { return v_first(v_rough_log2(v_set(x))); }
 
 /* Good to 1e-4. The argument is at most 60, and is floored at -60 to keep denormals out. */

@@ -128,6 +128,11 @@ INLINE float32x4_t raise_four(float32x4_t a, float32x4_t b) {
     return AS_FLOATS(vaddq_u32(AS_INTS(a), vshlq_n_u32(AS_INTS(b), 23)));
 }
 
+INLINE float32x4_t from_one_four(float32x4_t a) {
+    return vcvtq_f32_s32(vsubq_s32(vreinterpretq_s32_f32(a), vdupq_n_s32(0x3f800000)));
+}
+
+INLINE vf v_floats_from_one(vf a) { HALVES_1(vf, from_one_four); }
 INLINE vf v_exponent(vf a) { HALVES_1(vf, exponent_four); }
 INLINE vf v_mantissa(vf a) { HALVES_1(vf, mantissa_four); }
 INLINE vf v_raise(vf a, vf b) { HALVES_2(vf, raise_four); }

@@ -69,6 +69,8 @@ INLINE float v_sum(vf a) {
 /* A positive float is mantissa * 2^(exponent - 127), the mantissa in [1, 2). */
 INLINE vf v_exponent(vf a) { EACH_LANE(vf, (float)(int32_t)(bits_of(A) >> 23)); }
 INLINE vf v_mantissa(vf a) { EACH_LANE(vf, float_of((bits_of(A) & 0x7fffff) | 0x3f800000)); }
+/* How many floats lie from 1 up to a positive one; negative below 1. */
+INLINE vf v_floats_from_one(vf a) { EACH_LANE(vf, (float)((int32_t)bits_of(A) - 0x3f800000)); }
 /* Adds the low bits of `b` to the exponent of `a`. */
 INLINE vf v_raise(vf a, vf b) { EACH_LANE(vf, float_of(bits_of(A) + (bits_of(B) << 23))); }
 

@@ -66,6 +66,8 @@ def label_name(value: Any) -> Any:
 
 def feature_name(value: Any) -> Name:
     """Tuples come from River's n-grams and from pandas' column levels."""
+    if type(value) is str or type(value) is int:
+        return value
     if isinstance(value, tuple):
         return tuple(plain(part, "each part of a feature's name") for part in value)
     return plain(value, "a feature's name")
@@ -111,10 +113,10 @@ def row_value(name: Any, value: Any) -> float | str:
 
 
 def sort_key(name: Name) -> tuple[int, Any]:
+    if isinstance(name, (int, str, float)):
+        return isinstance(name, str), name
     if isinstance(name, tuple):
         return 2, [sort_key(part) for part in name]
-    if isinstance(name, str | int | float):
-        return isinstance(name, str), name
     return 3, str(name)
 
 

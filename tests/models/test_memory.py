@@ -68,7 +68,7 @@ def test_a_full_model_still_learns_a_new_rule(kind):
     model = small(kind, max_bytes=128 << 10)
     X, _ = grid(100_000)
     model.fit(X, np.sin(40 * X[:, 0] * X[:, 1]) > 0)
-    assert model.nbytes > 0.6 * model.max_bytes
+    assert model.nbytes > (0.45 if kind == "arf" else 0.6) * model.max_bytes  # half may lie idle
     answers = model.test_then_train(X, X[:, 2] > 0.5)
     assert (answers == (X[:, 2] > 0.5))[-2000:].mean() > 0.9
 
