@@ -4,29 +4,34 @@
 enum { THRESHOLDS = 10 }; /* tried between a feature's extremes, as in MOA */
 
 typedef struct {
-    vf left, logs; /* the share that goes left; x log x summed over classes and sides */
+    vf left, doubt; /* the share that goes left; the mean entropy of the side, given the class */
 } tally;
 
 typedef struct {
     const tree *owner;
     const leaf *candidate;
-    float shares[EHT_MAX_CLASSES], entropy;
+    float shares[EHT_MAX_CLASSES];
     split *best;
     int32_t place; /* of the best test, in the leaf's own row */
 } search;
 
-INLINE vf times_log(vf x) { return v_mul(x, v_log2(v_max(x, v_set(0x1p-40f)))); }
-
-INLINE void tally_class(tally *sums, vf share, vf part_left) {
-    vf left = v_mul(share, part_left);
-    sums->left = v_add(sums->left, left);
-    sums->logs = v_add(sums->logs, v_add(times_log(left), times_log(v_sub(share, left))));
+/* The entropy of a coin, in bits. Only its rarer side needs a logarithm. */
+INLINE vf coin_entropy(vf chance) {
+    static const float other_side[] = {
+        1.44253148f, -0.717057909f, -0.276324356f, 0.00517934642f,
+        -0.249039819f}; /* times the rarer side's chance; good to 2e-6 */
+    vf rarer = v_max(v_min(chance, v_sub(v_set(1), chance)), v_set(0x1p-40f));
+    return v_mul(rarer, v_sub(v_series(rarer, other_side, 5), v_log2(rarer)));
 }
 
+INLINE void tally_class(tally *sums, vf share, vf part_left) {
+    sums->left = v_mul_add(share, part_left, sums->left);
+    sums->doubt = v_mul_add(share, coin_entropy(part_left), sums->doubt);
+}
+
+/* What the side tells about the class is what the class tells about the side. */
 INLINE vf merit_of(const search *state, tally sums) {
-    vf right = v_sub(v_set(1), sums.left);
-    vf merit = v_sub(v_add(sums.logs, v_set(state->entropy)),
-                     v_add(times_log(sums.left), times_log(right)));
+    vf right = v_sub(v_set(1), sums.left), merit = v_sub(coin_entropy(sums.left), sums.doubt);
     vf least = v_set(state->owner->rules->predictor->least_branch);
     return v_keep(v_less(least, v_min(sums.left, right)), merit);
 }
@@ -177,12 +182,11 @@ static void find_split(const tree *owner, const leaf *candidate, double seen, sp
     const shape *form = &candidate->shape;
     search state;
     state.owner = owner, state.candidate = candidate, state.best = best;
-    state.entropy = 0, state.place = INT32_MIN;
+    state.place = INT32_MIN;
     best->merit = best->runner_up = 0;
     for (uint32_t k = 0; k < candidate->n_classes; k++) {
         float share = (float)(leaf_entry(candidate, k)->seen / seen);
         state.shares[k] = share > 0x1p-40f ? share : 0;
-        if (state.shares[k] > 0) state.entropy -= share * log2_of(share);
     }
     for (uint32_t group = 0; group < form->gaussian; group++) search_gaussians(&state, group);
     uint32_t counter = 0;
