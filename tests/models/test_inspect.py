@@ -41,8 +41,8 @@ def test_text_shows_the_users_names_and_units(inspect):
         "leaves    2",
         "depth     1",
         "",
-        "co2 <= 994 or missing: lo (93%), hi (7%); weight 108",
-        "co2 > 994: hi (100%); weight 92",
+        "co2 <= 895: lo (100%); weight 92",
+        "co2 > 895 or missing: hi (93%), lo (7%); weight 108",
     ]
 
 
