@@ -26,15 +26,17 @@ def lead(name, regime, **arguments):
     return found.accuracy - measures.recorded_arf()[name][regime]
 
 
+def nearby_leads(names, regime):
+    """The mean lead under settings near the defaults. Any one of them has some luck in it."""
+    return [
+        fmean(lead(name, regime, grace_period=grace, tau=tau) for name in names)
+        for grace, tau in product((72, 80, 88), (0.16, 0.18, 0.2))
+    ]
+
+
 def spread(names):
-    """The mean lead under settings near the defaults, which shows how much of it is luck."""
-    nearby = list(product((72, 80, 88), (0.16, 0.18, 0.2)))
-    rows = {}
-    for regime in REGIMES:
-        leads = [
-            fmean(lead(n, regime, grace_period=g, tau=tau) for n in names) for g, tau in nearby
-        ]
-        rows[regime.capitalize()] = [min(leads), fmean(leads), max(leads)]
+    found = {regime.capitalize(): nearby_leads(names, regime) for regime in REGIMES}
+    rows = {regime: [min(leads), fmean(leads), max(leads)] for regime, leads in found.items()}
     return table("Mean lead, in points", dict.fromkeys(["Least", "Mean", "Most"], POINTS), rows)
 
 
@@ -50,7 +52,7 @@ def draw_budgets():
 
 
 def mean_leads():
-    return [fmean(lead(name, regime) for name in streams.REAL) for regime in REGIMES]
+    return [fmean(nearby_leads(streams.REAL, regime)) for regime in REGIMES]
 
 
 def seconds_a_row():

@@ -14,14 +14,14 @@ from peers import ROOT
 @contextmanager
 def built_with(flags):
     """A temporary folder that holds the package, compiled with these preprocessor flags."""
-    with tempfile.TemporaryDirectory() as copy:
+    with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as built:
         for name in ("csrc", "edge_ht"):
-            shutil.copytree(ROOT / name, f"{copy}/{name}", ignore=shutil.ignore_patterns("*.so"))
+            shutil.copytree(ROOT / name, f"{source}/{name}", ignore=shutil.ignore_patterns("*.so"))
         for name in ("setup.py", "pyproject.toml", "README.md"):
-            shutil.copy(ROOT / name, copy)
-        build = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
-        subprocess.run(build, cwd=copy, env={**os.environ, "CPPFLAGS": flags}, check=True)
-        yield copy
+            shutil.copy(ROOT / name, source)
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", built]
+        subprocess.run([*install, source], env={**os.environ, "CPPFLAGS": flags}, check=True)
+        yield built
 
 
 def call_in(folder, function, **environment):

@@ -1,4 +1,4 @@
-"""The examples in the manual's Python page and in the models' docstrings."""
+"""The examples in the README, the manual's Python page and the models' docstrings."""
 
 import doctest
 import importlib
@@ -10,8 +10,9 @@ pytest.importorskip("river")
 pytest.importorskip("sklearn")
 
 
-def test_the_manual():
-    page = Path(__file__).parents[2] / "docs" / "python.md"
+@pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
+def test_the_manual(name):
+    page = Path(__file__).parents[2] / name
     failed, tried = doctest.testfile(str(page), module_relative=False)
     assert tried > 0 == failed
 
