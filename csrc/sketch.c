@@ -67,7 +67,7 @@ void sketches_copy(sketches into, sketches from, uint32_t most, const sketch_tes
     for (uint32_t age = MIN(count, most); age; age--) {
         const uint8_t *row = chosen[n_chosen] =
             sketch_at(from.bytes, old_chunks, next >= age ? next - age : next + count - age);
-        n_chosen += !question | (goes_right(row, asked) == right);
+        n_chosen += !question || goes_right(row, asked) == right;
     }
     for (uint32_t i = 0; same && chunks == 1 && i < n_chosen; i++)
         memcpy(sketches_push(into, 1), chosen[i], CHUNK);

@@ -18,7 +18,7 @@ INLINE verdict find_label(entries all, uint32_t label) {
     return result;
 }
 
-/* Writes the score of each of two or more entries, in half-bits. */
+/* Writes the score of each entry, of at least one, in half-bits. */
 INLINE verdict judge(shape form, entries all, const float *row, const choices *chosen,
                      uint32_t label, float *scores) {
     if (all.count == 2) { /* the usual case needs one sum, and no loop */
@@ -118,20 +118,20 @@ INLINE void run_bayes_as(eht_model *model, const block *rows, const eht_answers 
 #else
 #define WITH_FIXED_SHAPE(form, run)                                                                \
     do {                                                                                           \
-        bool plain = !(form).n_nominals && (form).gaussian == (form).groups;                       \
-        if (plain && (form).groups == 1)                                                           \
-            run(((shape){.gaussian = 1, .groups = 1}));                                            \
-        else if (plain && (form).groups == 2)                                                      \
-            run(((shape){.gaussian = 2, .groups = 2}));                                            \
-        else if ((form).gaussian == 1 && (form).groups == 1)                                       \
-            run(((shape){.gaussian = 1,                                                            \
-                         .groups = 1,                                                              \
-                         .n_nominals = (form).n_nominals,                                          \
-                         .category_groups = (form).category_groups}));                             \
-        else if (plain)                                                                            \
-            run(((shape){.gaussian = (form).groups, .groups = (form).groups}));                    \
-        else                                                                                       \
+        uint16_t n = (form).groups, nominals = (form).n_nominals, spread = (form).category_groups; \
+        if ((form).gaussian != n || (nominals && n > 1))                                           \
             run(form);                                                                             \
+        else if (nominals && n == 1)                                                               \
+            run(((shape){                                                                          \
+                .n_nominals = nominals, .gaussian = 1, .groups = 1, .category_groups = spread}));  \
+        else if (nominals)                                                                         \
+            run(((shape){.n_nominals = nominals, .category_groups = spread}));                     \
+        else if (n == 1)                                                                           \
+            run(((shape){.gaussian = 1, .groups = 1}));                                            \
+        else if (n == 2)                                                                           \
+            run(((shape){.gaussian = 2, .groups = 2}));                                            \
+        else                                                                                       \
+            run(((shape){.gaussian = n, .groups = n}));                                            \
     } while (0)
 #endif
 

@@ -125,7 +125,8 @@ static void consult_lasting(const blender *with, prepared in, opinion *view) {
         top = MAX(bits, top);
     }
     const float least_lead = 4; /* bits */
-    if (leaf_entry(all, view->claimed)->weight < rare_below(with) && top - second > least_lead)
+    if (with->n_classes > 1 && leaf_entry(all, view->claimed)->weight < rare_below(with) &&
+        top - second > least_lead)
         view->claim = view->scores[view->claimed][RARE_CLASS] =
             MIN(top - second - least_lead, MOST_CLAIM) /
             (1 + *doubt_of(with->whole->classes, with->width, view->claimed));
