@@ -12,11 +12,12 @@ import msgspec
 from edge_ht.daemon.compatibility import check_against_store
 from edge_ht.daemon.config import Config, load_config
 from edge_ht.daemon.database import StoreError
-from edge_ht.daemon.learner import starting_model
+from edge_ht.daemon.learner import read_checkpoint, starting_model
 from edge_ht.daemon.probe import Heard, Probe
 from edge_ht.daemon.store import Store
 from edge_ht.energy import EnergyMeter
 from edge_ht.errors import EdgeHTError, InputError
+from edge_ht.models import Model
 
 _MOST_VALUES_SHOWN = 8
 
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     energy = meter.report()
 
     findings = [Finding("ok", "file", str(config.path)), _state_directory(config.state_path)]
-    findings += _model_and_outputs(config)
+    findings += _model_and_outputs(config, probe)
     if config.mqtt:
         address = "{}:{}".format(*config.mqtt.address)
         if probe.broker_problem:
@@ -89,24 +90,30 @@ def _state_directory(path: Path) -> Finding:
     return Finding("warning", "state", f"this user cannot write in {nearest}")
 
 
-def _stored_kind(config: Config) -> str | None:
+def _stored_model(config: Config) -> Model | None:
     """Raises ConfigError where `run` would refuse to start on what is stored."""
     try:
         with Store(config.state_path, read_only=True) as store:
             check_against_store(config, store)
             stored = store.newest_checkpoints(config.model_per_key)
+            return read_checkpoint(store, stored[-1]) if stored else None
     except (StoreError, OSError):
         return None  # the daemon's own user may get in, and it mends a damaged store
-    return stored[-1].kind if stored else None
 
 
-def _model_and_outputs(config: Config) -> Iterator[Finding]:
+def _model_and_outputs(config: Config, probe: Probe) -> Iterator[Finding]:
     try:
-        model = starting_model(config, _stored_kind(config))
+        stored = _stored_model(config)
+        model = starting_model(config, stored.kind if stored else None)
     except EdgeHTError as error:
         yield Finding("failed", "model", str(error))
     else:
+        model = stored or model
         yield Finding("ok", "model", f"{model.kind}, at most {model.max_bytes:,} bytes")
+        sent = {name for row in probe.rows for name in row.x}
+        if sent and (unsent := [str(name) for name in model.feature_names if name not in sent]):
+            detail = f"no row so far had its fields {', '.join(unsent[:_MOST_VALUES_SHOWN])}"
+            yield Finding("warning", "model", f"{detail}; [rows] rename matches other names")
     if config.prometheus:
         from edge_ht.daemon.prometheus import Exporter
 

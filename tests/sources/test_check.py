@@ -6,6 +6,9 @@ import pytest
 from support.broker import Broker, free_port, wait_for
 from support.sysfs import write_files
 
+from edge_ht import CompactGAHT
+from edge_ht.cli import main
+
 MQTT = """
 name = "office"
 mqtt = {{ port = {port} }}
@@ -121,3 +124,14 @@ def test_a_model_type_that_the_daemon_would_refuse_fails(tmp_path):
     assert "ok      model: lmht" in check(tmp_path, settings)[1]
     status, output = check(tmp_path, settings + 'model = { type = "gaht" }')
     assert (status, "edge-ht relearn" in output) == (1, True)
+
+
+def test_an_imported_model_whose_fields_are_not_sent_is_pointed_out(tmp_path):
+    text = 'name = "office"\n[[source]]\ntype = "replay"\npath = "log.csv"\n'
+    (tmp_path / "log.csv").write_text("co2,light\n" + "400,3\n" * 5)
+    (tmp_path / "office.toml").write_text(text)
+    model = CompactGAHT()
+    model.learn_one({"CO2": 400, "light": 3}, "empty")
+    model.save(tmp_path / "model.eht")
+    assert main(["import", str(tmp_path / "office.toml"), str(tmp_path / "model.eht")]) == 0
+    assert "warning model: no row so far had its fields CO2;" in check(tmp_path, text)[1]
