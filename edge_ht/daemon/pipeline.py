@@ -17,7 +17,7 @@ from edge_ht.daemon.records import KeyState, Unlabelled
 from edge_ht.daemon.rolling import Rolling, add_clock
 from edge_ht.daemon.score import Score
 from edge_ht.drift import ADWIN
-from edge_ht.payloads import Rejected, Row
+from edge_ht.payloads import Rejected, Row, field_names
 
 
 class Learner(Protocol):
@@ -133,25 +133,29 @@ class Pipeline:
         """`_hear_row` for rows that stand alone, in which each call that is spared shows."""
         context, learner = self._context, self.learner
         label_field = context.config.label.field
-        names: set[Any] = set().union(*rows)
-        names.discard(label_field)
+        names = field_names(rows)
+        names.discard(label_field or "")
         if not (learner.fields and names <= learner.fields and names <= context.selector.unchanged):
             parts = (context.take_apart(row, wall)[:3] for row in rows)
             return [self._answer(x, label, row_id, now, wall, wall) for x, label, row_id in parts]
         predictions = []
+        answer_to, version = learner.answer, learner.version
         for x in rows:
-            label = x.pop(label_field, None) if label_field else None
-            answer, odds, unfamiliar = learner.answer(x)
-            if not x:
-                answer, odds = None, {}
-            confidence = None if answer is None else odds[answer]
-            prediction = Prediction(answer, confidence, odds, unfamiliar, None, learner.version)
-            predictions.append(prediction)
+            label = x.pop(label_field) if label_field in x else None
+            answer, odds, unfamiliar = answer_to(x)
+            if answer is None or not x:
+                answer = None
+                predictions.append(Prediction(None, None, {}, unfamiliar, None, version))
+            else:
+                predictions.append(
+                    Prediction(answer, odds[answer], odds, unfamiliar, None, version)
+                )
             if label is not None and (label := class_of(label)) is not None:
                 try:
                     self.teach(x, label, answer, wall, wall)
                 except Rejected as refusal:
                     context.refused = refusal.reason
+                answer_to, version = learner.answer, learner.version
         return predictions
 
     def seed(self, route: Route, rows: list[Row], now: float) -> None:

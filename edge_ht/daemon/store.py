@@ -198,10 +198,7 @@ class Store:
         execute, execute_many = self._connection.execute, self._connection.executemany
         try:
             execute("BEGIN IMMEDIATE")
-            lessons = sorted(chain.from_iterable(self._lessons.values()))
-            # sqlite3 looks for an adapter for each `bytes`, but binds a bytearray at once.
-            bound = ((number, key, bytearray(sealed)) for number, key, sealed in lessons)
-            execute_many("INSERT INTO lessons VALUES (?, ?, ?)", bound)
+            self._write_lessons()
             execute_many("REPLACE INTO keys VALUES (?, ?, ?, ?, ?, ?)", self._keys.values())
             self._write_checkpoints()
             for sql, run in groupby(self._statements, itemgetter(0)):
@@ -216,6 +213,18 @@ class Store:
             unsaved.clear()
         self._statements.clear()
         self.backlog = 0
+
+    def _write_lessons(self) -> None:
+        """Many to a statement, which costs SQLite a good deal less for each."""
+        values: list[Any] = list(chain.from_iterable(sorted(chain(*self._lessons.values()))))
+        # sqlite3 looks for an adapter for each `bytes`, but binds a bytearray at once.
+        values[2::3] = map(bytearray, values[2::3])
+        start = 0
+        for count in (32, 1):
+            sql = "INSERT INTO lessons VALUES " + ", ".join(["(?, ?, ?)"] * count)
+            while start + 3 * count <= len(values):
+                self._connection.execute(sql, values[start : start + 3 * count])
+                start += 3 * count
 
     def _write_checkpoints(self) -> None:
         execute = self._connection.execute

@@ -11,12 +11,32 @@ from edge_ht.payloads.flatten import BARE_NAME, Row, flatten, text_value
 from edge_ht.payloads.json_text import parse_flat, parse_json
 from edge_ht.payloads.limits import Limits, Rejected
 
-__all__ = ["BARE_NAME", "DEFAULT_LIMITS", "Format", "Limits", "Rejected", "Row", "decode"]
+__all__ = [
+    "BARE_NAME",
+    "DEFAULT_LIMITS",
+    "Format",
+    "Limits",
+    "Rejected",
+    "Row",
+    "decode",
+    "field_names",
+]
 
 Format = Literal["auto", "json", "value", "senml", "influx"]
 
 DEFAULT_LIMITS = Limits()
 _PLAIN_STARTS = frozenset(b"{[-0123456789")
+
+
+class _Surveyed(list[Row]):
+    def __init__(self, rows: list[Row], names: set[str]) -> None:
+        super().__init__(rows)
+        self.names = names
+
+
+def field_names(rows: list[Row]) -> set[str]:
+    """A new set of all their names. Rows that come straight from `decode` need no second pass."""
+    return set(rows.names) if isinstance(rows, _Surveyed) else set().union(*rows)
 
 
 def decode(
@@ -56,8 +76,9 @@ def decode(
         if type(flat) is list:
             if flat and not (format == "auto" and senml.is_pack(flat)):
                 rows = [_prefixed(row, name) for row in flat] if name else flat
-                _read_text(rows, payload, limits, _check_size(rows, limits) & verbatim)
-                return rows, True
+                names = _check_size(rows, limits)
+                _read_text(rows, payload, limits, names & verbatim)
+                return (rows if name else _Surveyed(rows, names)), True
         elif flat is not None:
             field = name or BARE_NAME
             if field not in verbatim and len(field) <= limits.max_text:
@@ -111,7 +132,7 @@ def _check_size(rows: list[Row], limits: Limits) -> set[str]:
     """Returns the fields' names."""
     if len(rows) > limits.max_rows:
         raise Rejected("too many rows")
-    names: set[str] = set().union(*rows)
+    names = field_names(rows)
     if not names:
         raise Rejected("no fields")
     if len(names) > limits.max_fields:
