@@ -59,10 +59,9 @@ INLINE int32_t rank_of(float value) {
     return bits ^ (int32_t)((uint32_t)(bits >> 31) >> 1);
 }
 
-/* libm differs between machines in the last bit, and one bit can change a split. These series
- * for log2 of a mantissa m serve scalars and vectors alike. */
-static const float LOG2_ROUGH[] = {-1.66403002f, 2.00936479f, -0.339751814f}; /* of m; +-0.006 */
-static const float LOG2_FINE[] = {1.44268325f,   -0.72044237f, 0.469301687f,  /* of m - 1 */
+/* libm differs between machines in the last bit, and one bit can change a split. This series in
+ * m - 1, for log2 of a mantissa m, serves scalars and vectors alike. */
+static const float LOG2_FINE[] = {1.44268325f,   -0.72044237f, 0.469301687f,
                                   -0.303389667f, 0.146433614f, -0.034595211f};
 
 /* For positive, normal values; good to 1e-5. */

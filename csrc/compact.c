@@ -248,7 +248,7 @@ static void archive_stream(eht_model *model, archive *file) {
                       known, false, file);
 }
 
-/* The linear models' inputs, the sketch, and the two floats of `extent` in kernel/blend.h. */
+/* The linear models' inputs, the sketch, and the two floats of `extent` in kernel/blend_row.h. */
 static uint32_t row_floats(const schema *known) {
     shape form = shape_of(known, NULL, 0);
     uint32_t most_chunks = form.groups + groups_for(form.n_nominals);

@@ -69,9 +69,7 @@ void sketches_copy(sketches into, sketches from, uint32_t most, const sketch_tes
             sketch_at(from.bytes, old_chunks, next >= age ? next - age : next + count - age);
         n_chosen += !question || goes_right(row, asked) == right;
     }
-    for (uint32_t i = 0; same && chunks == 1 && i < n_chosen; i++)
-        memcpy(sketches_push(into, 1), chosen[i], CHUNK);
-    for (uint32_t i = 0; !(same && chunks == 1) && i < n_chosen; i++) {
+    for (uint32_t i = 0; i < n_chosen; i++) {
         uint8_t *to = sketches_push(into, chunks);
         if (!same) convert(to, new, chosen[i], old);
         for (size_t at = 0; same && at < chunks * BLOCK_CHUNK; at += BLOCK_CHUNK)

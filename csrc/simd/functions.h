@@ -31,8 +31,9 @@ INLINE vf v_log2(vf x) {
     return v_mul_add(v_series(t, LOG2_FINE, 6), t, v_sub(v_exponent(x), v_set(127)));
 }
 
+/* Good to 0.006. */
 INLINE vf v_rough_log2(vf x) {
-    const float unbiased[] = {LOG2_ROUGH[0] - 127, LOG2_ROUGH[1], LOG2_ROUGH[2]};
+    const float unbiased[] = {-1.66403002f - 127, 2.00936479f, -0.339751814f};
     return v_add(v_series(v_mantissa(x), unbiased, 3), v_exponent(x));
 }
 
